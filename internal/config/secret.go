@@ -1,0 +1,70 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"strings"
+)
+
+// The types of Secret.
+const (
+	SecretEnv   = "env"
+	SecretPlain = "plain"
+	SecretFile  = "file"
+)
+
+// Secret says where a secret is kept. Value is a variable's name, a file's path
+// or the secret itself. Printing, logging or marshalling one shows only its
+// type, since people paste the secret where the name or path belongs.
+type Secret struct {
+	Type  string
+	Value string
+}
+
+// Reveal reads the secret. A file loses one trailing newline, which editors add.
+func (s Secret) Reveal() (string, error) {
+	switch s.Type {
+	case SecretPlain:
+		return s.Value, nil
+	case SecretEnv:
+		value, ok := os.LookupEnv(s.Value)
+		if !ok {
+			return "", fmt.Errorf("environment variable %s is not set", s.Value)
+		}
+		return value, nil
+	case SecretFile:
+		data, err := readFile(s.Value)
+		if err != nil {
+			return "", fmt.Errorf("secret file %s: %w", s.Value, err)
+		}
+		if line, ok := strings.CutSuffix(string(data), "\n"); ok {
+			return strings.TrimSuffix(line, "\r"), nil
+		}
+		return string(data), nil
+	default:
+		return "", errors.New("a secret's type must be env, plain or file")
+	}
+}
+
+// String describes the secret without its value.
+func (s Secret) String() string {
+	switch s.Type {
+	case SecretEnv, SecretPlain, SecretFile:
+		return "[" + s.Type + " secret]"
+	default:
+		return "[secret]"
+	}
+}
+
+// Format hides the value from verbs, such as %#v and %d, that bypass String.
+func (s Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, s.String()) }
+
+// LogValue hides the value from slog.
+func (s Secret) LogValue() slog.Value { return slog.StringValue(s.String()) }
+
+// MarshalJSON hides the value from encoding/json.
+func (s Secret) MarshalJSON() ([]byte, error) { return json.Marshal(s.String()) }
