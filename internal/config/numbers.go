@@ -1,0 +1,61 @@
+package config
+
+import (
+	"math/big"
+	"regexp"
+	"strings"
+	"time"
+)
+
+var (
+	// decimalNumber has no leading zeros, since versions of YAML disagree on
+	// what 010 is. Its lengths keep exact arithmetic cheap.
+	decimalNumber = regexp.MustCompile(`^[-+]?(0|[1-9](_?\d){0,99})(\.\d{1,100})?([eE][-+]?\d{1,3})?$`)
+	// hexNumber is too short to match an address or a private key.
+	hexNumber   = regexp.MustCompile(`^0x[[:xdigit:]]{1,16}$`)
+	leadingZero = regexp.MustCompile(`^0\d+$`)
+)
+
+// whole reads a whole number exactly, or returns nil.
+func (v value) whole(want string, quotedToo bool, inRange func(*big.Int) bool) *big.Int {
+	text := v.node.text
+	if leadingZero.MatchString(text) {
+		v.failf("must be %s, with no leading zero", want)
+		return nil
+	}
+	numeric := decimalNumber.MatchString(text) || (hexNumber.MatchString(text) && !v.node.quoted)
+	if !numeric || (v.node.quoted && !quotedToo) {
+		v.mismatch(want)
+		return nil
+	}
+	exact, ok := new(big.Rat).SetString(strings.ReplaceAll(text, "_", ""))
+	if !ok || !exact.IsInt() || !inRange(exact.Num()) {
+		v.failf("must be %s, not %s", want, text)
+		return nil
+	}
+	return exact.Num()
+}
+
+func (v value) wei() *big.Int {
+	return v.whole("a whole number of wei "+weiRange, true, func(n *big.Int) bool {
+		return n.Sign() >= 0 && n.BitLen() <= weiBits
+	})
+}
+
+func within[T int | uint32 | uint64](s span) func(value) T {
+	return func(v value) T {
+		n := v.whole("a whole number "+s.String(), false, func(n *big.Int) bool {
+			return n.IsUint64() && s.holds(n.Uint64())
+		})
+		if n == nil {
+			return 0
+		}
+		return T(n.Uint64())
+	}
+}
+
+func (v value) delay() uint32 { return within[uint32](delayRange)(v) }
+
+func (v value) seconds() time.Duration {
+	return time.Duration(within[int](timerRange)(v)) * time.Second
+}
