@@ -1,0 +1,74 @@
+package config
+
+import (
+	"encoding/json"
+	"os"
+
+	"github.com/ethereum/go-ethereum/common"
+)
+
+// keyClaims finds a key that is used twice on a chain, where its users would compete for nonces.
+type keyClaims struct {
+	holders map[claim]holder
+	// marks caches, by signer id, the ways in which its key can be recognised.
+	marks map[string][]string
+}
+
+type claim struct {
+	chainID uint64
+	mark    string
+}
+
+type holder struct{ relayer, signer string }
+
+func newKeyClaims() *keyClaims {
+	return &keyClaims{holders: map[claim]holder{}, marks: map[string][]string{}}
+}
+
+func (k *keyClaims) claim(ref value, chainID uint64, s Signer) {
+	if chainID == 0 {
+		return // the network's problem has been reported
+	}
+	if k.marks[s.ID] == nil {
+		k.marks[s.ID] = keyMarks(s)
+	}
+	for _, mark := range k.marks[s.ID] {
+		c := claim{chainID, mark}
+		if first, taken := k.holders[c]; taken {
+			ref.failf("the key of signer %q is already used on chain %d by %s (signer %q, same %s); they would compete for nonces",
+				s.ID, chainID, first.relayer, first.signer, mark)
+			return
+		}
+		k.holders[c] = holder{ref.at.owner, s.ID}
+	}
+}
+
+// keyMarks returns what two signers of one key may have in common, worded for a message.
+func keyMarks(s Signer) []string {
+	marks := []string{"id " + s.ID}
+	if s.Local == nil || s.Local.Path == "" {
+		return marks
+	}
+	marks = append(marks, "keystore "+s.Local.Path)
+	if address, ok := keystoreAddress(s.Local.Path); ok {
+		marks = append(marks, "address "+address.Hex())
+	}
+	return marks
+}
+
+// keystoreAddress reads the address that a keystore states in the clear. Failing
+// is no problem: the poller has no keystores, and the field is optional.
+func keystoreAddress(path string) (common.Address, bool) {
+	// Opening a pipe would block, or use up what the submitter needs.
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return common.Address{}, false
+	}
+	var keystore struct {
+		Address string `json:"address"`
+	}
+	data, err := readFile(path)
+	if err != nil || json.Unmarshal(data, &keystore) != nil || !common.IsHexAddress(keystore.Address) {
+		return common.Address{}, false
+	}
+	return common.HexToAddress(keystore.Address), true
+}

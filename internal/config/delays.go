@@ -1,0 +1,68 @@
+package config
+
+import (
+	"cmp"
+	"time"
+)
+
+const (
+	keyFromBlocktime = "status_check_from_blocktime"
+	// dwarfRatio is how many retry delays an initial delay may reach before
+	// it, and not the retry delay, decides how soon a fast chain reports.
+	dwarfRatio = 4
+)
+
+// delays are the two status-check delays in seconds. Zero, which no file can give, is unset.
+type delays struct{ initial, retry uint32 }
+
+// or fills what is unset from fallback.
+func (d delays) or(fallback delays) delays {
+	return delays{cmp.Or(d.initial, fallback.initial), cmp.Or(d.retry, fallback.retry)}
+}
+
+func (d *draft) delayKeys(flat, nested *delays) keys {
+	return keys{
+		keyInitialDelay:  into(&flat.initial, value.delay),
+		keyRetryDelay:    into(&flat.retry, value.delay),
+		keyFromBlocktime: into(&d.EVM.FromBlocktime, value.boolean),
+		"status_check": func(v value) {
+			v.fields(keys{
+				"initial_delay_seconds": into(&nested.initial, value.delay),
+				"retry_delay_seconds":   into(&nested.retry, value.delay),
+			})
+		},
+	}
+}
+
+// settleDelays lays the network's own delays, in either spelling, over the inherited ones.
+func (d *draft) settleDelays(v value, flat, nested delays) {
+	agree(v.peek(keyInitialDelay), flat.initial, "initial_delay_seconds", nested.initial)
+	agree(v.peek(keyRetryDelay), flat.retry, "retry_delay_seconds", nested.retry)
+	d.delays = flat.or(nested).or(d.delays)
+
+	if d.EVM.FromBlocktime && d.AverageBlocktime == 0 && !d.blocktimeExcused {
+		d.blocktimeExcused = true
+		cmp.Or(v.peek(keyFromBlocktime), v.under(keyFromBlocktime)).failf("needs average_blocktime_ms, above 0")
+	}
+	if e := d.effectiveDelays(); e.retry != 0 && e.initial >= dwarfRatio*e.retry {
+		cmp.Or(v.peek(keyInitialDelay), v.under(keyInitialDelay)).warnf(
+			"the first check waits %d s though later ones are %d s apart, so no transaction reports sooner than %[1]d s; consider lowering it",
+			e.initial, e.retry)
+	}
+}
+
+func agree(flatKey value, flat uint32, nestedKey string, nested uint32) {
+	if flat != 0 && nested != 0 && flat != nested {
+		flatKey.failf("is %d, but status_check.%s is %d; keep one spelling", flat, nestedKey, nested)
+	}
+}
+
+// effectiveDelays adds what is derived or a default. The retry delay may stay unset.
+func (d *draft) effectiveDelays() delays {
+	if !d.EVM.FromBlocktime {
+		return d.delays.or(delays{initial: DefaultEVM().InitialDelaySeconds})
+	}
+	roundedUp := uint32((d.AverageBlocktime + time.Second - 1) / time.Second)
+	block := min(max(roundedUp, MinDelaySeconds), MaxDelaySeconds)
+	return d.delays.or(delays{block, block})
+}

@@ -1,0 +1,115 @@
+package config
+
+import (
+	"cmp"
+	"strings"
+)
+
+func (l *loader) readRelayers(list value) []Relayer {
+	var relayers []Relayer
+	var ids catalog[struct{}]
+	claims := newKeyClaims()
+	for _, v := range ids.objects(list) {
+		v, id := v.identify("relayer", "id")
+		ids.add(v, id, "", struct{}{})
+		relayers = append(relayers, l.relayer(v, id, claims))
+	}
+	return relayers
+}
+
+func (l *loader) relayer(v value, id string, claims *keyClaims) Relayer {
+	r := Relayer{ID: id}
+	var network, typ, signer, pool, policies value
+	v.fields(keys{
+		"id":              handled,
+		"name":            into(&r.Name, value.label),
+		"network":         keep(&network),
+		"network_type":    keep(&typ),
+		"signer_id":       keep(&signer),
+		"signer_ids":      keep(&pool),
+		"paused":          into(&r.Paused, value.boolean),
+		"custom_rpc_urls": into(&r.CustomRPCURLs, shortListOf(value.endpoint)),
+		"policies":        keep(&policies),
+		"notification_id": ignored("webhook notifications are"),
+	}, "id", "network")
+	r.Name = cmp.Or(r.Name, id)
+	if network.given() {
+		r.Network = l.relayerNetwork(network, typ)
+	}
+	if t := r.Network.Type; t == TypeSolana || t == TypeStellar {
+		// Its policies have other keys, which are not worth a message each.
+		cmp.Or(typ, network).failf("relayers on %s networks are not supported yet, only on evm", t)
+		return r
+	}
+	r.Policies = readPolicies(policies, r.Network)
+	for _, ref := range signerRefs(v, signer, pool) {
+		if s, ok := l.signers.find(ref, "signer", ref.name(), ""); ok {
+			r.Signers = append(r.Signers, s)
+			claims.claim(ref, r.Network.EVM.ChainID, s)
+		}
+	}
+	return r
+}
+
+// relayerNetwork finds the network that ref names. After a problem, it has at most a Type.
+func (l *loader) relayerNetwork(ref, typeKey value) Network {
+	name := ref.name()
+	noun, typ := "network", ""
+	switch types := l.networks.types(name); {
+	case typeKey.given():
+		if typ = networkType(typeKey); typ != TypeEVM {
+			return Network{Type: typ}
+		}
+		noun = "evm network"
+	case len(types) == 1:
+		typ = types[0]
+	case len(types) > 1 && types[0] != "":
+		ref.failf("%q names networks of types %s; add network_type", name, strings.Join(types, " and "))
+		return Network{}
+	}
+	if e, ok := l.networks.find(ref, noun, name, typ); ok && e.draft != nil {
+		return e.draft.resolved()
+	}
+	return Network{}
+}
+
+func signerRefs(relayer, signer, pool value) []value {
+	switch {
+	case signer.given() && pool.given():
+		pool.failf("give signer_id or signer_ids, not both")
+		return nil
+	case signer.given():
+		return []value{signer}
+	case !pool.given():
+		relayer.under("signer_id").failf("missing; a relayer needs signer_id or signer_ids")
+	case pool.node.kind == kindList && pool.blank():
+		pool.failf("needs at least one signer")
+	}
+	return pool.items()
+}
+
+func readPolicies(v value, n Network) Policies {
+	p := DefaultPolicies(n)
+	if v.given() {
+		v.fields(p.keys())
+	}
+	return p
+}
+
+func (p *Policies) keys() keys {
+	return keys{
+		"gas_price_cap":        into(&p.GasPriceCap, value.wei),
+		"whitelist_receivers":  into(&p.WhitelistReceivers, listOf(value.address)),
+		"min_balance":          into(&p.MinBalance, value.wei),
+		"eip1559_pricing":      into(&p.EIP1559Pricing, value.boolean),
+		"gas_limit_estimation": into(&p.GasLimitEstimation, value.boolean),
+		"include_revert_data":  into(&p.IncludeRevertData, value.boolean),
+		"max_in_flight":        into(&p.MaxInFlight, within[int](backlogRange)),
+		"max_queued":           into(&p.MaxQueued, within[int](backlogRange)),
+		"private_transactions": func(v value) {
+			if v.boolean() {
+				v.failf("private transactions are not supported yet; Baton would broadcast them publicly")
+			}
+		},
+	}
+}

@@ -1,0 +1,92 @@
+package config
+
+import (
+	"fmt"
+	"io"
+	"math/big"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+)
+
+// WriteTable writes what each network and relayer resolves to, for people.
+func (c *Config) WriteTable(w io.Writer) error {
+	rows := [][]string{{"NETWORK", "TYPE", "CHAIN ID", "BLOCK", "FINAL AT", "FIRST CHECK", "LATER CHECKS", "RPC"}}
+	rows = append(rows, mapped(c.Networks, networkRow)...)
+	rows = append(rows, nil)
+	if len(c.Relayers) == 0 {
+		rows = append(rows, []string{"No relayers."})
+	} else {
+		rows = append(rows, []string{"RELAYER", "NETWORK", "SIGNERS", "STATE", "PRICING", "GAS PRICE CAP", "RECEIVERS", "RPC"})
+		rows = append(rows, mapped(c.Relayers, relayerRow)...)
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		if _, err := fmt.Fprintln(table, strings.Join(mapped(row, printable), "\t")); err != nil {
+			return err
+		}
+	}
+	return table.Flush()
+}
+
+func networkRow(n Network) []string {
+	block := "-"
+	if n.AverageBlocktime > 0 {
+		block = fmt.Sprintf("%g s", float64(n.AverageBlocktime.Milliseconds())/1000)
+	}
+	if n.Type != TypeEVM {
+		return []string{n.Name, n.Type, "-", block, "-", "-", "-", endpointsCell(n.RPCURLs)}
+	}
+	retry := "unset (backoff 8→12 s)"
+	if n.EVM.RetryDelaySeconds != nil {
+		retry = fmt.Sprintf("every %d s", *n.EVM.RetryDelaySeconds)
+	}
+	return []string{
+		n.Name, n.Type, strconv.FormatUint(n.EVM.ChainID, 10), block, finalityCell(n.EVM),
+		fmt.Sprintf("after %d s", n.EVM.InitialDelaySeconds), retry, endpointsCell(n.RPCURLs),
+	}
+}
+
+func finalityCell(e EVM) string {
+	switch {
+	case e.Finality != FinalityConfirmations:
+		return string(e.Finality)
+	case e.RequiredConfirmations == 0:
+		return "inclusion"
+	default:
+		return fmt.Sprintf("depth %d", e.RequiredConfirmations)
+	}
+}
+
+func endpointsCell(endpoints []Endpoint) string {
+	switch len(endpoints) {
+	case 0:
+		return "the network's"
+	case 1:
+		return Redact(endpoints[0].URL)
+	default:
+		return fmt.Sprintf("%s and %d more", Redact(endpoints[0].URL), len(endpoints)-1)
+	}
+}
+
+func relayerRow(r Relayer) []string {
+	state, pricing, receivers := "active", "legacy", "any"
+	if r.Paused {
+		state = "paused"
+	}
+	if r.Policies.EIP1559Pricing {
+		pricing = "eip1559"
+	}
+	if n := len(r.Policies.WhitelistReceivers); n > 0 {
+		receivers = fmt.Sprintf("%d listed", n)
+	}
+	signers := strings.Join(mapped(r.Signers, func(s Signer) string { return s.ID }), ", ")
+	return []string{r.ID, r.Network.Name, signers, state, pricing, capCell(r.Policies.GasPriceCap), receivers, endpointsCell(r.CustomRPCURLs)}
+}
+
+func capCell(wei *big.Int) string {
+	if wei == nil {
+		return "none"
+	}
+	return wei.String() + " wei"
+}
