@@ -1,0 +1,87 @@
+// Package retry decides what follows a status check: nothing, or another check
+// after a delay. Everything in it is a pure function of its arguments.
+package retry
+
+import (
+	"errors"
+	"fmt"
+	"time"
+)
+
+// maxJitter is the most that a delay is stretched, so that checks which were
+// created together drift apart.
+const maxJitter = 0.1
+
+// Backoff is a delay that doubles from Start to Cap.
+type Backoff struct {
+	Start, Cap time.Duration
+}
+
+// Delay returns the wait after an attempt, counted from 0. Jitter, from 0 to 1,
+// adds up to a tenth. The result never leaves the range from Start to Cap.
+func (b Backoff) Delay(attempt int, jitter float64) time.Duration {
+	delay := b.Start
+	for ; attempt > 0 && 0 < delay && delay < b.Cap; attempt-- {
+		delay *= 2
+	}
+	return min(stretch(delay, jitter), b.Cap)
+}
+
+func stretch(delay time.Duration, jitter float64) time.Duration {
+	return delay + time.Duration(float64(delay)*maxJitter*min(max(jitter, 0), 1))
+}
+
+// Policy is the pace of one transaction's checks.
+type Policy struct {
+	Backoff Backoff
+	// Interval is the wait between healthy checks. At zero they back off too.
+	Interval time.Duration
+	// MaxRetries is how many checks may follow the first. Zero is no limit.
+	MaxRetries int
+}
+
+// Action is what to tell the queue.
+type Action int
+
+// The answers that a queued check can get.
+const (
+	Ack  Action = iota // the transaction is final
+	Nak                // check again after the delay
+	Term               // never check again
+)
+
+// Answer is an action and its argument.
+type Answer struct {
+	Action Action
+	Delay  time.Duration // for Nak
+	Reason string        // for Term
+}
+
+// Answer turns a check's result, nil for a final transaction, into the queue's
+// answer. The attempt counts from 0, and jitter is a random number from 0 to 1.
+func (p Policy) Answer(result error, attempt int, jitter float64) Answer {
+	switch {
+	case result == nil:
+		return Answer{Action: Ack}
+	case errors.As(result, new(Abort)):
+		return Answer{Action: Term, Reason: result.Error()}
+	case p.MaxRetries > 0 && attempt >= p.MaxRetries:
+		return Answer{Action: Term, Reason: fmt.Sprintf("out of retries after %d checks", attempt+1)}
+	default:
+		return Answer{Action: Nak, Delay: p.delay(result, attempt, jitter)}
+	}
+}
+
+func (p Policy) delay(result error, attempt int, jitter float64) time.Duration {
+	if p.Interval <= 0 {
+		return p.Backoff.Delay(attempt, jitter)
+	}
+	if errors.Is(result, ErrNotYetFinal) {
+		return stretch(p.Interval, jitter)
+	}
+	// Healthy checks at the interval must not push the first error to the cap.
+	if failure, ok := errors.AsType[Failure](result); ok {
+		attempt = failure.Preceding
+	}
+	return p.Backoff.Delay(attempt, jitter)
+}
