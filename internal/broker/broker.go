@@ -1,0 +1,93 @@
+// Package broker is Baton's link to NATS JetStream: connecting, embedding a
+// server, creating streams, and committing messages in groups.
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/batonrelay/baton/internal/wire"
+)
+
+const (
+	// Timeout bounds one request to JetStream.
+	Timeout = 5 * time.Second
+
+	formatKey = "baton.format"
+)
+
+// Conn is a connection to JetStream.
+type Conn struct {
+	jetstream.JetStream
+	// Replicas is the least number of copies that each stream has.
+	Replicas int
+}
+
+// Connect returns at once, even if NATS is down, and reconnects for ever.
+func Connect(url string, replicas int, log *slog.Logger, options ...nats.Option) (*Conn, error) {
+	nc, err := nats.Connect(url, append([]nats.Option{
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(-1),
+		nats.ReconnectWait(250 * time.Millisecond),
+		// A write must fail while NATS is away, not land after its caller has left.
+		nats.ReconnectBufSize(-1),
+		// Notices a frozen server in seconds rather than minutes.
+		nats.PingInterval(2 * time.Second),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			if err != nil {
+				log.Warn("NATS disconnected", "error", err)
+			}
+		}),
+		nats.ReconnectHandler(func(*nats.Conn) { log.Info("NATS reconnected") }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS error", "error", err) }),
+	}, options...)...)
+	if err != nil {
+		return nil, fmt.Errorf("connect to NATS: %w", err)
+	}
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(Timeout))
+	if err != nil {
+		nc.Close()
+		return nil, err
+	}
+	return &Conn{JetStream: js, Replicas: replicas}, nil
+}
+
+// Close sends what is buffered and disconnects.
+func (c *Conn) Close() { c.Conn().Close() }
+
+// EnsureStream creates a stream if it is missing. Of an existing one it only
+// ever raises the replicas, so that it undoes neither an operator's tuning nor a
+// newer release's.
+func (c *Conn) EnsureStream(ctx context.Context, want jetstream.StreamConfig) (jetstream.Stream, error) {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
+
+	stream, err := c.Stream(ctx, want.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		want.Storage, want.Replicas = jetstream.FileStorage, c.Replicas
+		want.Metadata = map[string]string{formatKey: strconv.Itoa(wire.Format)}
+		stream, err = c.CreateStream(ctx, want)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open stream %s: %w", want.Name, err)
+	}
+
+	have := stream.CachedInfo().Config
+	if format, _ := strconv.Atoi(have.Metadata[formatKey]); format > wire.Format {
+		return nil, fmt.Errorf("stream %s has format %d: %w", want.Name, format, wire.ErrNewerFormat)
+	}
+	if have.Replicas < c.Replicas {
+		have.Replicas = c.Replicas
+		if stream, err = c.UpdateStream(ctx, have); err != nil {
+			return nil, fmt.Errorf("raise stream %s to %d replicas: %w", want.Name, c.Replicas, err)
+		}
+	}
+	return stream, nil
+}

@@ -1,0 +1,152 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/synadia-io/orbit.go/jetstreamext"
+)
+
+const (
+	// MaxCommit is the most messages that JetStream takes in one atomic batch.
+	MaxCommit = 1000
+	// maxGroupBytes ends a group well short of the server's limit on buffered data.
+	maxGroupBytes = 8 << 20
+)
+
+// Committer writes to one stream. Commits that arrive while a write is under way
+// go out together in the next, in order, and so share one sync to disk. Each
+// still succeeds or fails by itself.
+type Committer struct {
+	js jetstream.JetStream
+
+	mu      sync.Mutex
+	waiting []*Commit
+	writing bool
+}
+
+// NewCommitter returns a committer for a stream that allows atomic batches.
+func NewCommitter(js jetstream.JetStream) *Committer { return &Committer{js: js} }
+
+// Commit is a run of messages that is stored whole or not at all.
+type Commit struct {
+	ctx   context.Context
+	msgs  []*nats.Msg
+	done  chan struct{}
+	first uint64
+	err   error
+}
+
+// Expect makes msg conditional on its subject's last message having the given
+// sequence, or on there being none for 0.
+func Expect(msg *nats.Msg, sequence uint64) *nats.Msg {
+	msg.Header.Set(jetstream.ExpectedLastSubjSeqHeader, strconv.FormatUint(sequence, 10))
+	return msg
+}
+
+// Supersede makes msg remove the earlier messages on its subject.
+func Supersede(msg *nats.Msg) *nats.Msg {
+	msg.Header.Set(jetstream.MsgRollup, jetstream.MsgRollupSubject)
+	return msg
+}
+
+// Start queues a commit of at most MaxCommit messages behind those already started.
+func (c *Committer) Start(ctx context.Context, msgs ...*nats.Msg) *Commit {
+	commit := &Commit{ctx: ctx, msgs: msgs, done: make(chan struct{})}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.waiting = append(c.waiting, commit)
+	if !c.writing {
+		c.writing = true
+		go c.drain()
+	}
+	return commit
+}
+
+// Wait returns the stream sequence of the commit's first message. The others follow it.
+func (c *Commit) Wait() (uint64, error) {
+	select {
+	case <-c.done:
+		return c.first, c.err
+	case <-c.ctx.Done():
+		return 0, Classify(c.ctx.Err())
+	}
+}
+
+func (c *Committer) drain() {
+	for group := c.nextGroup(); len(group) > 0; group = c.nextGroup() {
+		c.write(group)
+	}
+}
+
+// nextGroup takes as many waiting commits as fit in a batch. A subject can be
+// compared only once in a batch, so a repeated one ends the group.
+func (c *Committer) nextGroup() (group []*Commit) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	subjects := make(map[string]bool)
+	count, size := 0, 0
+	for ; len(c.waiting) > 0; c.waiting[0], c.waiting = nil, c.waiting[1:] {
+		commit := c.waiting[0]
+		if commit.ctx.Err() != nil {
+			continue
+		}
+		repeated := false
+		for _, msg := range commit.msgs {
+			repeated = repeated || subjects[msg.Subject]
+			subjects[msg.Subject] = true
+			size += len(msg.Data)
+		}
+		count += len(commit.msgs)
+		if len(group) > 0 && (repeated || count > MaxCommit || size > maxGroupBytes) {
+			break
+		}
+		group = append(group, commit)
+	}
+	c.writing = len(group) > 0
+	return group
+}
+
+func (c *Committer) write(group []*Commit) {
+	var msgs []*nats.Msg
+	for _, commit := range group {
+		msgs = append(msgs, commit.msgs...)
+	}
+	last, err := c.publish(msgs)
+	if errors.Is(err, ErrConflict) && len(group) > 1 {
+		// Nothing was stored, and the server does not say whose condition failed.
+		c.write(group[:len(group)/2])
+		c.write(group[len(group)/2:])
+		return
+	}
+	next := last + 1 - uint64(len(msgs))
+	for _, commit := range group {
+		if commit.err = err; err == nil {
+			commit.first = next
+			next += uint64(len(commit.msgs))
+		}
+		close(commit.done)
+	}
+}
+
+// publish returns the sequence of the last message.
+func (c *Committer) publish(msgs []*nats.Msg) (uint64, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
+	defer cancel()
+	if len(msgs) == 1 {
+		ack, err := c.js.PublishMsg(ctx, msgs[0])
+		if err != nil {
+			return 0, Classify(err)
+		}
+		return ack.Sequence, nil
+	}
+	ack, err := jetstreamext.PublishMsgBatch(ctx, c.js, msgs)
+	if err != nil {
+		return 0, Classify(err)
+	}
+	return ack.Sequence, nil
+}

@@ -1,0 +1,110 @@
+package broker
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// Embedded is a NATS server inside this process.
+type Embedded struct {
+	server *server.Server
+	lock   *flock.Flock
+}
+
+// Embed starts a server that listens on addr and keeps its data in dir. It syncs
+// every write before it acknowledges it.
+func Embed(addr, dir string, log *slog.Logger) (*Embedded, error) {
+	tcp, err := net.ResolveTCPAddr("tcp", addr)
+	if err != nil {
+		return nil, fmt.Errorf("NATS address: %w", err)
+	}
+	if !tcp.IP.IsLoopback() {
+		return nil, fmt.Errorf("the embedded NATS server has no authentication, so it listens on loopback only, not on %q", addr)
+	}
+	if tcp.Port == 0 {
+		tcp.Port = server.RANDOM_PORT
+	}
+	lock, err := lockDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	s, err := start(&server.Options{
+		Host: tcp.IP.String(), Port: tcp.Port, NoSigs: true,
+		JetStream: true, StoreDir: dir, SyncAlways: true,
+	}, log)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("start NATS on %s: %w", addr, err), lock.Close())
+	}
+	return &Embedded{server: s, lock: lock}, nil
+}
+
+// lockDir keeps a second server out of dir, where it would corrupt the streams.
+func lockDir(dir string) (*flock.Flock, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	lock := flock.New(filepath.Join(dir, "lock"))
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		err = fmt.Errorf("another process is using the data directory %s", dir)
+	}
+	return lock, err
+}
+
+func start(options *server.Options, log *slog.Logger) (*server.Server, error) {
+	s, err := server.NewServer(options)
+	if err != nil {
+		return nil, err
+	}
+	logger := serverLog{log: log.With("component", "nats"), fatal: make(chan error, 1)}
+	s.SetLogger(logger, false, false)
+	s.Start()
+	select {
+	case err = <-logger.fatal:
+	default:
+		if s.ReadyForConnections(time.Minute) {
+			return s, nil
+		}
+		err = errors.New("not ready after a minute")
+	}
+	s.Shutdown()
+	return nil, err
+}
+
+// URL is where clients connect.
+func (e *Embedded) URL() string { return e.server.ClientURL() }
+
+// Close stops the server and frees its directory.
+func (e *Embedded) Close() error {
+	e.server.Shutdown()
+	e.server.WaitForShutdown()
+	return e.lock.Close()
+}
+
+// serverLog passes on the server's warnings, and keeps the error that stops it
+// from starting.
+type serverLog struct {
+	log   *slog.Logger
+	fatal chan error
+}
+
+func (l serverLog) Fatalf(format string, v ...any) {
+	select {
+	case l.fatal <- fmt.Errorf(format, v...):
+	default:
+		l.Errorf(format, v...)
+	}
+}
+func (l serverLog) Errorf(format string, v ...any) { l.log.Error(fmt.Sprintf(format, v...)) }
+func (l serverLog) Warnf(format string, v ...any)  { l.log.Warn(fmt.Sprintf(format, v...)) }
+func (serverLog) Noticef(string, ...any)           {}
+func (serverLog) Debugf(string, ...any)            {}
+func (serverLog) Tracef(string, ...any)            {}

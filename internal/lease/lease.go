@@ -1,0 +1,106 @@
+// Package lease picks one replica to do a job. A lease only avoids contention:
+// a frozen holder can outlive it, so the job must be safe to run twice at once.
+package lease
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/batonrelay/baton/internal/broker"
+)
+
+const (
+	bucket = "BATON_LEASES"
+	// ttl is how long a dead holder keeps its lease.
+	ttl = 5 * time.Second
+	// pace is how often a holder renews, and how often the others try.
+	pace = time.Second
+)
+
+// Leases hands out the leases of one process.
+type Leases struct {
+	conn   *broker.Conn
+	holder []byte
+	log    *slog.Logger
+}
+
+// New returns the leases of a new holder.
+func New(conn *broker.Conn, log *slog.Logger) *Leases {
+	return &Leases{conn: conn, holder: []byte(uuid.NewString()), log: log}
+}
+
+// Hold runs job whenever this process holds the named lease, until ctx ends. The
+// job runs until its own context ends, and the lease is then released.
+func (l *Leases) Hold(ctx context.Context, name string, job func(context.Context)) {
+	for ctx.Err() == nil {
+		if kv, revision, err := l.acquire(ctx, name); err == nil {
+			l.keep(ctx, kv, name, revision, job)
+		} else if !errors.Is(err, jetstream.ErrKeyExists) && ctx.Err() == nil {
+			l.log.Debug("cannot take a lease", "lease", name, "error", err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pace):
+		}
+	}
+}
+
+func (l *Leases) acquire(ctx context.Context, name string) (jetstream.KeyValue, uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, ttl/2)
+	defer cancel()
+	kv, err := l.conn.KeyValue(ctx, bucket)
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
+		kv, err = l.conn.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucket, TTL: ttl, Replicas: l.conn.Replicas})
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	revision, err := kv.Create(ctx, name, l.holder)
+	return kv, revision, err
+}
+
+func (l *Leases) keep(ctx context.Context, kv jetstream.KeyValue, name string, revision uint64, job func(context.Context)) {
+	l.log.Debug("took a lease", "lease", name)
+	jobCtx, stop := context.WithCancel(ctx)
+	defer stop()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		job(jobCtx)
+	}()
+
+	// Renewal goes on while a stopping job finishes its work.
+	ctx = context.WithoutCancel(ctx)
+	for renewed := time.Now(); ; {
+		select {
+		case <-done:
+			ctx, cancel := context.WithTimeout(ctx, pace)
+			defer cancel()
+			_ = kv.Delete(ctx, name, jetstream.LastRevision(revision)) // or else it expires
+			return
+		case <-time.After(pace):
+		}
+		next, err := l.renew(ctx, kv, name, revision)
+		switch {
+		case err == nil:
+			revision, renewed = next, time.Now()
+		case errors.Is(err, broker.ErrConflict) || time.Since(renewed) > ttl:
+			l.log.Warn("lost a lease", "lease", name, "error", err)
+			stop()
+			<-done
+			return
+		}
+	}
+}
+
+func (l *Leases) renew(ctx context.Context, kv jetstream.KeyValue, name string, revision uint64) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, ttl/2)
+	defer cancel()
+	revision, err := kv.Update(ctx, name, l.holder, revision)
+	return revision, broker.Classify(err)
+}

@@ -1,0 +1,118 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/wire"
+	"github.com/batonrelay/baton/pkg/retry"
+)
+
+// backoffs suit each type of chain's usual time to a block.
+var backoffs = map[string]retry.Backoff{
+	config.TypeEVM:     {Start: 8 * time.Second, Cap: 12 * time.Second},
+	config.TypeSolana:  {Start: 5 * time.Second, Cap: 8 * time.Second},
+	config.TypeStellar: {Start: 2 * time.Second, Cap: 3 * time.Second},
+}
+
+// NewCheck makes every check: a new request's, a gap filler's and a lost one's.
+// The delays come from the record, so a later change of config does not move them.
+func NewCheck(tx *record.Record) *StatusCheck {
+	initialDelay := time.Duration(tx.InitialDelaySeconds) * time.Second
+	return &StatusCheck{
+		TransactionId:           tx.Id,
+		NetworkType:             tx.NetworkType,
+		Network:                 tx.Network,
+		StatusRetryDelaySeconds: tx.RetryDelaySeconds,
+		NotBefore:               timestamppb.New(tx.CreatedAt.AsTime().Add(initialDelay)),
+	}
+}
+
+// Policy returns the pace of the check on a network of the given type. Only EVM
+// networks have an interval, and one out of range counts as none.
+func (c *StatusCheck) Policy(networkType string) retry.Policy {
+	policy := retry.Policy{Backoff: backoffs[networkType]}
+	seconds := c.GetStatusRetryDelaySeconds()
+	if networkType == config.TypeEVM && config.MinDelaySeconds <= seconds && seconds <= config.MaxDelaySeconds {
+		policy.Interval = time.Duration(seconds) * time.Second
+	}
+	return policy
+}
+
+func checkSubject(networkType, network, id string) string {
+	return "baton.check." + wire.Token(networkType) + "." + wire.Token(network) + "." + id
+}
+
+func (c *StatusCheck) encode() (*nats.Msg, error) {
+	msg, err := wire.Encode(checkSubject(c.NetworkType, c.Network, c.TransactionId), c)
+	if err != nil {
+		return nil, err
+	}
+	msg.Header.Set("Baton-Transaction-Id", c.TransactionId)
+	msg.Header.Set("Baton-Not-Before", c.NotBefore.AsTime().Format(time.RFC3339Nano))
+	if c.StatusRetryDelaySeconds != nil {
+		msg.Header.Set("Baton-Retry-Delay-Seconds", strconv.Itoa(int(*c.StatusRetryDelaySeconds)))
+	}
+	// One live check for each transaction. A message id would not do: it is
+	// remembered after an ack, and forgotten on a restart.
+	return broker.Expect(msg, 0), nil
+}
+
+// Enqueue gives each transaction a check, unless it has one.
+func (q *Queue) Enqueue(ctx context.Context, txs ...*record.Record) error {
+	commits := make([]*broker.Commit, len(txs))
+	for i, tx := range txs {
+		msg, err := NewCheck(tx).encode()
+		if err != nil {
+			return err
+		}
+		commits[i] = q.checks.Start(ctx, msg)
+	}
+	for _, commit := range commits {
+		if _, err := commit.Wait(); err != nil && !errors.Is(err, broker.ErrConflict) {
+			return fmt.Errorf("enqueue a check: %w", err)
+		}
+	}
+	return nil
+}
+
+// HasCheck reports whether a transaction's check is in the queue.
+func (q *Queue) HasCheck(ctx context.Context, tx *record.Record) (bool, error) {
+	stream, err := q.conn.EnsureStream(ctx, checksStream)
+	if err != nil {
+		return false, broker.Classify(err)
+	}
+	_, err = stream.GetLastMsgForSubject(ctx, checkSubject(tx.NetworkType, tx.Network, tx.Id))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return false, nil
+	}
+	return err == nil, broker.Classify(err)
+}
+
+// Checked returns the ids of all transactions that have a check in the queue.
+func (q *Queue) Checked(ctx context.Context) (map[string]bool, error) {
+	stream, err := q.conn.EnsureStream(ctx, checksStream)
+	if err != nil {
+		return nil, broker.Classify(err)
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(checksStream.Subjects[0]))
+	if err != nil {
+		return nil, broker.Classify(err)
+	}
+	ids := make(map[string]bool, len(info.State.Subjects))
+	for subject := range info.State.Subjects {
+		ids[subject[strings.LastIndexByte(subject, '.')+1:]] = true
+	}
+	return ids, nil
+}

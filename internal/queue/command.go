@@ -1,0 +1,84 @@
+package queue
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/wire"
+)
+
+const (
+	// commandRetry is the wait after a command fails. While the command waits it
+	// keeps out its duplicates, so faster checks cause no more tries.
+	commandRetry    = 5 * time.Second
+	commandPrefetch = 256
+)
+
+// Ask tells the submitter that works a transaction's key to look at it.
+func (q *Queue) Ask(ctx context.Context, kind CommandKind, tx *record.Record) error {
+	key := tx.Key()
+	verb := strings.ToLower(strings.TrimPrefix(kind.String(), "COMMAND_KIND_"))
+	msg, err := wire.Encode(commandSubject(key, verb+"."+tx.Id), &Command{
+		Kind: kind, ChainId: key.ChainID, Address: key.Address.Hex(), TransactionId: tx.Id,
+	})
+	if err != nil {
+		return err
+	}
+	// Checks repeat themselves, so one waiting command stands for all. An
+	// amendment is news even if the last one is still being handled.
+	if kind != CommandKind_COMMAND_KIND_AMEND {
+		broker.Expect(msg, 0)
+	}
+	_, err = q.conn.PublishMsg(ctx, msg)
+	if err = broker.Classify(err); err != nil && !errors.Is(err, broker.ErrConflict) {
+		return fmt.Errorf("ask the submitter to %s: %w", verb, err)
+	}
+	return nil
+}
+
+func commandSubject(key record.Key, rest string) string {
+	return "baton.command." + key.String() + "." + rest
+}
+
+// Order is a delivered command. Its receiver calls Done once.
+type Order struct {
+	*Command
+	msg jetstream.Msg
+}
+
+// Done removes the command from the queue or, after an error, delivers it again later.
+func (o Order) Done(err error) {
+	if err == nil {
+		_ = o.msg.Ack() // a command is safe to repeat
+	} else {
+		_ = o.msg.NakWithDelay(commandRetry)
+	}
+}
+
+// ReceiveCommands delivers a key's commands until ctx ends.
+func (q *Queue) ReceiveCommands(ctx context.Context, key record.Key, orders chan<- Order) {
+	name := strings.ReplaceAll(key.String(), ".", "_")
+	q.consume(ctx, commandsStream, name, commandSubject(key, ">"), commandPrefetch, func(msg jetstream.Msg) {
+		order := Order{Command: new(Command), msg: msg}
+		switch err := wire.Decode(msg.Data(), order.Command); {
+		case errors.Is(err, wire.ErrNewerFormat):
+			order.Done(err)
+		case err != nil:
+			q.log.Error("dropped a command", "subject", msg.Subject(), "error", err)
+			_ = msg.TermWithReason(err.Error())
+		default:
+			select {
+			case orders <- order:
+			case <-ctx.Done():
+				_ = msg.Nak()
+			}
+		}
+	})
+}

@@ -1,0 +1,91 @@
+// Package queue holds the two work queues: status checks for the poller, and
+// commands for the submitter. Both can be rebuilt from the records.
+package queue
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/batonrelay/baton/internal/broker"
+)
+
+// ackWait is how long a message stays with a process that has died. It must
+// exceed the time that a message waits in prefetch plus the time to handle it.
+const ackWait = 30 * time.Second
+
+var (
+	checksStream = jetstream.StreamConfig{
+		Name:               "BATON_CHECKS",
+		Description:        "One status check for each live transaction",
+		Subjects:           []string{"baton.check.>"},
+		Retention:          jetstream.WorkQueuePolicy,
+		AllowDirect:        true, // for nats stream view
+		AllowAtomicPublish: true,
+	}
+	commandsStream = jetstream.StreamConfig{
+		Name:        "BATON_COMMANDS",
+		Description: "Hints that a transaction needs signing or broadcasting",
+		Subjects:    []string{"baton.command.>"},
+		Retention:   jetstream.WorkQueuePolicy,
+		AllowDirect: true,
+		// A command that is still needed is asked for again. This clears those
+		// of a key that no submitter works.
+		MaxAge: time.Hour,
+	}
+)
+
+// Queue publishes to both queues and consumes from them.
+type Queue struct {
+	conn   *broker.Conn
+	checks *broker.Committer
+	log    *slog.Logger
+}
+
+// Open creates the streams that are missing.
+func Open(ctx context.Context, conn *broker.Conn, log *slog.Logger) (*Queue, error) {
+	for _, stream := range []jetstream.StreamConfig{checksStream, commandsStream} {
+		if _, err := conn.EnsureStream(ctx, stream); err != nil {
+			return nil, err
+		}
+	}
+	return &Queue{conn: conn, checks: broker.NewCommitter(conn), log: log}, nil
+}
+
+// consume passes the messages under filter to handle until ctx ends. It creates
+// the stream and its durable consumer again if they are deleted.
+func (q *Queue) consume(ctx context.Context, stream jetstream.StreamConfig, name, filter string, prefetch int, handle func(jetstream.Msg)) {
+	_ = broker.Persist(ctx, q.log, "consume "+filter, func() error {
+		consumer, err := q.ensureConsumer(ctx, stream, name, filter)
+		if err != nil {
+			return err
+		}
+		return broker.Consume(ctx, consumer, prefetch, func(msg jetstream.Msg) error {
+			handle(msg)
+			return nil
+		})
+	})
+}
+
+func (q *Queue) ensureConsumer(ctx context.Context, config jetstream.StreamConfig, name, filter string) (jetstream.Consumer, error) {
+	stream, err := q.conn.EnsureStream(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, broker.Timeout)
+	defer cancel()
+	// It has no BackOff, which would shift the delay of every nak.
+	return stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
+		Durable:       name,
+		FilterSubject: filter,
+		AckPolicy:     jetstream.AckExplicitPolicy,
+		AckWait:       ackWait,
+		// A message that waits out a nak counts as pending, so any limit would be
+		// a ceiling on live transactions.
+		MaxAckPending: -1,
+		// A message that reached a limit would stay in the stream, undelivered.
+		MaxDeliver: -1,
+	})
+}

@@ -1,0 +1,36 @@
+package record
+
+import (
+	"bytes"
+
+	"github.com/ethereum/go-ethereum/crypto"
+)
+
+// NewBlob holds data inline. The store moves it out if it is long.
+func NewBlob(data []byte) *Blob {
+	if len(data) == 0 {
+		return nil
+	}
+	return &Blob{Inline: data}
+}
+
+// Holds reports whether the blob's bytes are data, wherever they are stored.
+func (b *Blob) Holds(data []byte) bool {
+	if b.GetDigest() != nil {
+		return bytes.Equal(b.GetDigest(), crypto.Keccak256(data))
+	}
+	return bytes.Equal(b.GetInline(), data)
+}
+
+// Blobs returns every blob in the record.
+func (r *Record) Blobs() (blobs []*Blob) {
+	for _, payload := range r.GetEvm().GetPayloads() {
+		if payload.Data != nil {
+			blobs = append(blobs, payload.Data)
+		}
+	}
+	if logs := r.GetEvm().GetInclusion().GetLogs(); logs != nil {
+		blobs = append(blobs, logs)
+	}
+	return blobs
+}

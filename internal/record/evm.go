@@ -1,0 +1,113 @@
+package record
+
+import (
+	"fmt"
+	"math/big"
+	"slices"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// Key is an address on a chain: what nonces belong to.
+type Key struct {
+	ChainID uint64
+	Address common.Address
+}
+
+// String gives two subject tokens.
+func (k Key) String() string { return fmt.Sprintf("%d.%#x", k.ChainID, k.Address[:]) }
+
+// Key returns the key that sends the transaction.
+func (r *Record) Key() Key {
+	return Key{ChainID: r.GetEvm().GetChainId(), Address: common.BytesToAddress(r.GetEvm().GetFrom())}
+}
+
+// Signed reports whether the transaction has a nonce and at least one attempt.
+func (r *Record) Signed() bool { return len(r.GetEvm().GetAttempts()) > 0 }
+
+// Nonce is meaningful only once the transaction is signed.
+func (r *Record) Nonce() uint64 { return r.GetEvm().GetNonce() }
+
+// Filler reports whether Baton made the transaction itself, to fill a nonce gap.
+func (r *Record) Filler() bool { return r.GetEvm() != nil && len(r.GetEvm().Payloads) == 0 }
+
+// Version is the number of the latest payload, counted from 1.
+func (r *Record) Version() uint32 { return uint32(len(r.GetEvm().GetPayloads())) }
+
+// Payload returns a version of the payload, or nil for 0.
+func (r *Record) Payload(version uint32) *Payload {
+	if version == 0 || version > r.Version() {
+		return nil
+	}
+	return r.GetEvm().Payloads[version-1]
+}
+
+// LatestPayload is nil for a gap filler.
+func (r *Record) LatestPayload() *Payload { return r.Payload(r.Version()) }
+
+// LatestAttempt is nil until the transaction is signed.
+func (r *Record) LatestAttempt() *Attempt {
+	if attempts := r.GetEvm().GetAttempts(); len(attempts) > 0 {
+		return attempts[len(attempts)-1]
+	}
+	return nil
+}
+
+// Hash returns the mined attempt's hash, or else the latest one's. A stranger's
+// transaction that took the nonce for another purpose is never the answer.
+func (r *Record) Hash() []byte {
+	if in := r.GetEvm().GetInclusion(); in != nil && !in.Foreign() {
+		return in.Hash
+	}
+	return r.LatestAttempt().GetHash()
+}
+
+// Offer returns the attempt that nodes should hold: the latest that none has
+// rejected for good, if there is one.
+func (r *Record) Offer() *Attempt {
+	for _, attempt := range slices.Backward(r.GetEvm().GetAttempts()) {
+		if attempt.Answer != Answer_ANSWER_REJECTED {
+			return attempt
+		}
+	}
+	return r.LatestAttempt()
+}
+
+// Undelivered reports whether the Offer should be broadcast as it is, without
+// waiting for the resubmit window. A payload that is being given up never is.
+func (r *Record) Undelivered() bool {
+	if !r.Signed() || r.Final() || r.GetEvm().Inclusion != nil || r.Intent != nil && !r.Offer().Noop() {
+		return false
+	}
+	switch r.Offer().Answer {
+	case Answer_ANSWER_UNSPECIFIED, Answer_ANSWER_AMBIGUOUS, Answer_ANSWER_BUSY, Answer_ANSWER_INSUFFICIENT_FUNDS:
+		return true
+	default:
+		return false
+	}
+}
+
+// Noop reports whether the attempt only uses up its nonce.
+func (a *Attempt) Noop() bool { return a.GetKind() == batonv1.AttemptKind_ATTEMPT_KIND_NOOP }
+
+// Foreign reports whether someone else used the nonce for something else.
+func (in *Inclusion) Foreign() bool { return in.Attempt == 0 && in.PayloadVersion == 0 }
+
+// Wei reads a stored amount.
+func Wei(amount []byte) *big.Int { return new(big.Int).SetBytes(amount) }
+
+// NewPrice stores a fee cap and a tip cap. A legacy price is its fee cap alone.
+func NewPrice(legacy bool, feeCap, tipCap *big.Int) *Price {
+	if legacy || tipCap.Cmp(feeCap) > 0 {
+		tipCap = feeCap
+	}
+	return &Price{Legacy: legacy, FeeCap: feeCap.Bytes(), TipCap: tipCap.Bytes()}
+}
+
+// Fee is the most that the price pays for a unit of gas.
+func (p *Price) Fee() *big.Int { return Wei(p.GetFeeCap()) }
+
+// Tip is the most of Fee that goes to the block's builder.
+func (p *Price) Tip() *big.Int { return Wei(p.GetTipCap()) }

@@ -1,0 +1,165 @@
+package store
+
+import (
+	"math"
+
+	"github.com/google/btree"
+
+	"github.com/batonrelay/baton/internal/record"
+)
+
+// line holds one key's live records in the orders in which they are worked.
+type line struct {
+	queued      *btree.BTreeG[slot] // unsigned, by position
+	signed      *btree.BTreeG[slot] // by nonce
+	undelivered *btree.BTreeG[slot] // by nonce
+	// orderings counts the records that have each ordering key.
+	orderings map[string]int
+	// delayed counts the records that something holds up.
+	delayed int
+	changed chan struct{} // nil unless someone is waiting
+}
+
+type slot struct {
+	order uint64
+	entry Entry
+}
+
+// lineOf needs the write lock.
+func (l *Live) lineOf(key record.Key) *line {
+	if l.lines[key] == nil {
+		tree := func() *btree.BTreeG[slot] {
+			return btree.NewG(16, func(a, b slot) bool { return a.order < b.order })
+		}
+		l.lines[key] = &line{queued: tree(), signed: tree(), undelivered: tree(), orderings: make(map[string]int)}
+	}
+	return l.lines[key]
+}
+
+func (n *line) add(entry Entry) {
+	if entry.Signed() {
+		n.signed.ReplaceOrInsert(slot{entry.Nonce(), entry})
+	} else {
+		n.queued.ReplaceOrInsert(slot{entry.Position(), entry})
+	}
+	if entry.Undelivered() {
+		n.undelivered.ReplaceOrInsert(slot{entry.Nonce(), entry})
+	}
+	n.count(entry, 1)
+}
+
+func (n *line) remove(entry Entry) {
+	if entry.Signed() {
+		n.signed.Delete(slot{order: entry.Nonce()})
+		n.undelivered.Delete(slot{order: entry.Nonce()})
+	} else {
+		n.queued.Delete(slot{order: entry.Position()})
+	}
+	n.count(entry, -1)
+}
+
+func (n *line) count(entry Entry, delta int) {
+	if key := entry.OrderingKey; key != "" {
+		if n.orderings[key] += delta; n.orderings[key] == 0 {
+			delete(n.orderings, key)
+		}
+	}
+	if entry.Delayed() {
+		n.delayed += delta
+	}
+	n.wake()
+}
+
+func (n *line) wake() {
+	if n.changed != nil {
+		close(n.changed)
+		n.changed = nil
+	}
+}
+
+// Line is a handle on one key's live records.
+type Line struct {
+	live *Live
+	line *line
+}
+
+// Line returns a key's live records.
+func (l *Live) Line(key record.Key) Line {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return Line{live: l, line: l.lineOf(key)}
+}
+
+// Changed returns a channel that closes at the next change. Take it before
+// reading the line, and no change is missed.
+func (l Line) Changed() <-chan struct{} {
+	l.live.mu.Lock()
+	defer l.live.mu.Unlock()
+	if l.line.changed == nil {
+		l.line.changed = make(chan struct{})
+	}
+	return l.line.changed
+}
+
+// Queued returns the first unsigned records, in the order of acceptance. It stops
+// where the stream has been followed to, since another replica may have accepted
+// a request just beyond.
+func (l Line) Queued(limit int) []Entry {
+	l.live.mu.RLock()
+	defer l.live.mu.RUnlock()
+	return collect(l.line.queued, 0, l.live.followed+1, limit)
+}
+
+// Signed returns up to limit records with nonces from from up to, but not
+// including, to. They are in nonce order.
+func (l Line) Signed(from, to uint64, limit int) []Entry {
+	l.live.mu.RLock()
+	defer l.live.mu.RUnlock()
+	return collect(l.line.signed, from, to, limit)
+}
+
+// Undelivered returns up to limit records, from a nonce upward, whose latest
+// attempt has yet to reach a node.
+func (l Line) Undelivered(from uint64, limit int) []Entry {
+	l.live.mu.RLock()
+	defer l.live.mu.RUnlock()
+	return collect(l.line.undelivered, from, math.MaxUint64, limit)
+}
+
+func collect(tree *btree.BTreeG[slot], from, to uint64, limit int) (entries []Entry) {
+	tree.AscendRange(slot{order: from}, slot{order: to}, func(s slot) bool {
+		if len(entries) < limit {
+			entries = append(entries, s.entry)
+		}
+		return len(entries) < limit
+	})
+	return entries
+}
+
+// Load counts the key's live records.
+func (l Line) Load() Load {
+	l.live.mu.RLock()
+	defer l.live.mu.RUnlock()
+	return Load{Queued: l.line.queued.Len(), Signed: l.line.signed.Len()}
+}
+
+// Stuck reports whether something holds up one of the key's records, or the
+// lowest unmined one has had to be resubmitted.
+func (l Line) Stuck() bool {
+	l.live.mu.RLock()
+	defer l.live.mu.RUnlock()
+	stuck := l.line.delayed > 0
+	l.line.signed.Ascend(func(s slot) bool {
+		evm := s.entry.GetEvm()
+		stuck = stuck || evm.Inclusion == nil && (len(evm.Attempts) > 1 || evm.Attempts[0].Resent)
+		return !stuck && evm.Inclusion != nil
+	})
+	return stuck
+}
+
+// Orders reports whether one of the key's live records has an ordering key.
+func (l Line) Orders(orderingKey string) bool {
+	l.live.mu.RLock()
+	defer l.live.mu.RUnlock()
+	return l.line.orderings[orderingKey] > 0
+}

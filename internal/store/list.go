@@ -1,0 +1,129 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+const (
+	// A stream reads only forward, so List goes back through it in windows, which
+	// double in width up to maxWindow messages.
+	minWindow = 512
+	maxWindow = 64 << 10
+	// maxExamined bounds the work of one call when few records match.
+	maxExamined = 20_000
+)
+
+// Query selects a page of records.
+type Query struct {
+	RelayerID string                      // empty for all
+	Statuses  []batonv1.TransactionStatus // empty for all
+	// Before is the position that the page lies below, or zero for the first page.
+	Before uint64
+	Limit  int
+}
+
+func (q Query) matches(entry Entry) bool {
+	return !entry.Pruned &&
+		(q.RelayerID == "" || entry.RelayerId == q.RelayerID) &&
+		(len(q.Statuses) == 0 || slices.Contains(q.Statuses, entry.Status))
+}
+
+// excludes reports whether a status header names a final status that is not wanted.
+func (q Query) excludes(name string) bool {
+	status := batonv1.TransactionStatus(batonv1.TransactionStatus_value["TRANSACTION_STATUS_"+name])
+	return record.IsFinal(status) && len(q.Statuses) > 0 && !slices.Contains(q.Statuses, status)
+}
+
+// List returns a page of records, newest first, and the next page's Before, which
+// is zero at the end.
+func (s *Store) List(ctx context.Context, q Query) (page []Entry, next uint64, err error) {
+	end, err := s.End(ctx)
+	if err != nil {
+		return nil, 0, err
+	}
+	if q.Before == 0 || q.Before > end {
+		q.Before = end + 1
+	}
+	if len(q.Statuses) > 0 && !slices.ContainsFunc(q.Statuses, record.IsFinal) {
+		page = s.listLive(q)
+	} else if page, next, err = s.listStream(ctx, q); err != nil {
+		return nil, 0, err
+	}
+	if len(page) > q.Limit {
+		return page[:q.Limit], page[q.Limit-1].Position(), nil
+	}
+	return page, next, nil
+}
+
+func (s *Store) listLive(q Query) []Entry {
+	page := slices.DeleteFunc(s.live.All(), func(e Entry) bool { return e.Position() >= q.Before || !q.matches(e) })
+	slices.SortFunc(page, func(a, b Entry) int { return cmp.Compare(b.Position(), a.Position()) })
+	return page
+}
+
+// listStream finds records by their first writes. It returns more than the limit
+// if there are more, unless its budget runs out first.
+func (s *Store) listStream(ctx context.Context, q Query) (page []Entry, next uint64, err error) {
+	excluded := make(map[string]bool)
+	upTo := q.Before - 1
+	for width, examined := uint64(minWindow), 0; upTo > 0 && len(page) <= q.Limit; width = min(2*width, maxWindow) {
+		if examined >= maxExamined {
+			return page, upTo + 1, nil
+		}
+		window := span{filter: txFilter(q.RelayerID), after: upTo - min(upTo, width), upTo: upTo, headersOnly: true}
+		var ids []string
+		err := s.scan(ctx, window, func(msg jetstream.Msg, _ uint64) error {
+			id, header := idOf(msg.Subject()), msg.Headers()
+			if header.Get(eventHeader) == "1" {
+				ids = append(ids, id)
+			}
+			if q.excludes(header.Get(statusHeader)) {
+				excluded[id] = true
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, 0, err
+		}
+		examined, upTo = examined+len(ids), window.after
+
+		slices.Reverse(ids)
+		ids = slices.DeleteFunc(ids, func(id string) bool { return excluded[id] })
+		if page, err = s.appendMatches(ctx, page, ids, q); err != nil {
+			return nil, 0, err
+		}
+	}
+	return page, 0, nil
+}
+
+func (s *Store) appendMatches(ctx context.Context, page []Entry, ids []string, q Query) ([]Entry, error) {
+	for group := range slices.Chunk(ids, parallelReads) {
+		if len(page) > q.Limit {
+			break
+		}
+		entries := make([]Entry, len(group))
+		var reads errgroup.Group
+		for i, id := range group {
+			reads.Go(func() (err error) {
+				if entries[i], err = s.Recent(ctx, id); errors.Is(err, ErrNotFound) || Unreadable(err) {
+					return nil
+				}
+				return err
+			})
+		}
+		if err := reads.Wait(); err != nil {
+			return nil, err
+		}
+		page = append(page, slices.DeleteFunc(entries, func(e Entry) bool { return e.Record == nil || !q.matches(e) })...)
+	}
+	return page, nil
+}

@@ -1,0 +1,140 @@
+package store
+
+import (
+	"sync"
+
+	"github.com/batonrelay/baton/internal/record"
+)
+
+// Live is one process's copy of the records that are not final. It follows the
+// stream, so it may be a moment behind another process's writes, but never
+// behind its own. It is what lets a check that finds nothing new cost no read.
+type Live struct {
+	mu sync.RWMutex
+	// followed is the stream sequence up to which every write has been applied.
+	followed uint64
+	entries  map[string]Entry
+	// gone holds the revisions of records that ended ahead of followed, so that
+	// their earlier writes do not bring them back.
+	gone map[string]uint64
+	// unreadable holds the revisions of records that this release cannot decode.
+	unreadable map[string]uint64
+	lines      map[record.Key]*line
+	loads      map[string]Load
+	watchers   map[string][]*Watcher
+}
+
+// Load counts live transactions.
+type Load struct {
+	Queued int // unsigned
+	Signed int
+}
+
+func newLive() *Live {
+	return &Live{
+		entries:    make(map[string]Entry),
+		gone:       make(map[string]uint64),
+		unreadable: make(map[string]uint64),
+		lines:      make(map[record.Key]*line),
+		loads:      make(map[string]Load),
+		watchers:   make(map[string][]*Watcher),
+	}
+}
+
+// Get returns a live record.
+func (l *Live) Get(id string) (Entry, bool) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	entry, ok := l.entries[id]
+	return entry, ok
+}
+
+// All returns every live record, in no order.
+func (l *Live) All() []Entry {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	entries := make([]Entry, 0, len(l.entries))
+	for _, entry := range l.entries {
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+// RelayerLoad counts a relayer's live transactions.
+func (l *Live) RelayerLoad(relayerID string) Load {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.loads[relayerID]
+}
+
+// learn applies writes that this process made or read.
+func (l *Live) learn(entries ...Entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, entry := range entries {
+		if entry.Revision > l.followed && !l.knows(entry.Id, entry.Revision) {
+			l.apply(entry)
+		}
+	}
+}
+
+// follow applies the stream's next write. Most are this process's own, and are
+// decoded only if someone is watching.
+func (l *Live) follow(id string, revision uint64, data []byte) (err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.followed = revision
+	if known := l.knows(id, revision); !known || len(l.watchers[id]) > 0 {
+		var entry Entry
+		if entry, err = decodeEntry(data, revision); err != nil {
+			l.remove(id)
+			l.unreadable[id] = revision
+			return err
+		}
+		if !known {
+			l.apply(entry)
+		}
+		l.notify(entry)
+	}
+	if l.gone[id] <= revision {
+		delete(l.gone, id)
+	}
+	if entry, ok := l.entries[id]; ok && entry.Position() == revision {
+		l.lineOf(entry.Key()).wake() // Queued now includes it
+	}
+	return nil
+}
+
+func (l *Live) knows(id string, revision uint64) bool {
+	return revision <= max(l.entries[id].Revision, l.gone[id])
+}
+
+func (l *Live) apply(entry Entry) {
+	l.remove(entry.Id)
+	delete(l.unreadable, entry.Id)
+	if entry.Final() {
+		l.gone[entry.Id] = entry.Revision
+		return
+	}
+	l.entries[entry.Id] = entry
+	l.lineOf(entry.Key()).add(entry)
+	l.count(entry, 1)
+}
+
+func (l *Live) remove(id string) {
+	if entry, ok := l.entries[id]; ok {
+		delete(l.entries, id)
+		l.lineOf(entry.Key()).remove(entry)
+		l.count(entry, -1)
+	}
+}
+
+func (l *Live) count(entry Entry, delta int) {
+	load := l.loads[entry.RelayerId]
+	if entry.Status == record.Pending {
+		load.Queued += delta
+	} else {
+		load.Signed += delta
+	}
+	l.loads[entry.RelayerId] = load
+}

@@ -1,0 +1,84 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/nats-io/nats.go"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/wire"
+)
+
+// MaxAssign is the most nonces that Assign takes at once. Each needs three
+// messages of the commit: the record, its nonce and its hash.
+const MaxAssign = (broker.MaxCommit - 1) / 3
+
+// Counter is a key's next nonce, as one write left it.
+type Counter struct {
+	Key  record.Key
+	Next uint64
+
+	stored   *record.NonceCounter
+	revision uint64
+}
+
+// Started reports whether the counter has ever been written.
+func (c Counter) Started() bool { return c.revision != 0 }
+
+// Counter reads a key's counter.
+func (s *Store) Counter(ctx context.Context, key record.Key) (Counter, error) {
+	stored := new(record.NonceCounter)
+	revision, err := s.read(ctx, counterSubject(key), stored)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return Counter{}, err
+	}
+	return Counter{Key: key, Next: stored.Next, stored: stored, revision: revision}, nil
+}
+
+// Assign stores newly signed records and moves their key's counter to next, all
+// or nothing. It fails with broker.ErrConflict if the counter or any of the
+// records has been written since it was read, or if a nonce has an owner.
+func (s *Store) Assign(ctx context.Context, counter Counter, next uint64, changes ...Change) (Counter, error) {
+	stored := proto.CloneOf(counter.stored)
+	stored.Next = next
+	msg, err := wire.Encode(counterSubject(counter.Key), stored)
+	if err != nil {
+		return counter, err
+	}
+	msgs := []*nats.Msg{broker.Supersede(broker.Expect(msg, counter.revision))}
+	offsets := make([]uint64, len(changes))
+	for i, change := range changes {
+		more, err := change.messages()
+		if err != nil {
+			return counter, err
+		}
+		offsets[i], msgs = uint64(len(msgs)), append(msgs, more...)
+	}
+
+	first, err := s.committer.Start(ctx, msgs...).Wait()
+	if err != nil {
+		return counter, err
+	}
+	entries := make([]Entry, len(changes))
+	for i, change := range changes {
+		entries[i] = Entry{Record: change.To, Revision: first + offsets[i]}
+	}
+	s.live.learn(entries...)
+	return Counter{Key: counter.Key, Next: next, stored: stored, revision: first}, nil
+}
+
+// Advance moves a key's counter up to next, unless it is there already.
+func (s *Store) Advance(ctx context.Context, key record.Key, next uint64) (Counter, error) {
+	for conflicts := 0; ; conflicts++ {
+		counter, err := s.Counter(ctx, key)
+		if err != nil || counter.Next >= next {
+			return counter, err
+		}
+		if counter, err = s.Assign(ctx, counter, next); !errors.Is(err, broker.ErrConflict) || conflicts == maxConflicts {
+			return counter, err
+		}
+	}
+}

@@ -1,0 +1,36 @@
+package store
+
+import (
+	"context"
+	"errors"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/wire"
+)
+
+// Paused reports whether an operator has paused a relayer. If none has ever
+// paused or resumed it, the answer is the configured one.
+func (s *Store) Paused(ctx context.Context, relayerID string, configured bool) (bool, error) {
+	var state record.RelayerState
+	_, err := s.read(ctx, relayerSubject(relayerID), &state)
+	if errors.Is(err, ErrNotFound) {
+		return configured, nil
+	}
+	return state.Paused, err
+}
+
+// SetPaused pauses or resumes a relayer.
+func (s *Store) SetPaused(ctx context.Context, relayerID string, paused bool) error {
+	var state record.RelayerState
+	if _, err := s.read(ctx, relayerSubject(relayerID), &state); err != nil && !errors.Is(err, ErrNotFound) {
+		return err
+	}
+	state.RelayerId, state.Paused = relayerID, paused
+	msg, err := wire.Encode(relayerSubject(relayerID), &state)
+	if err != nil {
+		return err
+	}
+	_, err = s.committer.Start(ctx, broker.Supersede(msg)).Wait()
+	return err
+}

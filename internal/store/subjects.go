@@ -1,0 +1,47 @@
+package store
+
+import (
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/wire"
+)
+
+const (
+	prefix            = "baton.record."
+	checkpointSubject = prefix + "checkpoint"
+
+	// statusHeader is on every write of a record.
+	statusHeader = "Baton-Status"
+	// eventHeader is on the writes that are events, and gives their sequence.
+	eventHeader = "Baton-Event"
+)
+
+func txSubject(id string) string { return prefix + "tx." + record.ShardOf(id) + "." + id }
+
+// txFilter matches a relayer's records, and perhaps another's; for "", everyone's.
+func txFilter(relayerID string) string {
+	if relayerID == "" {
+		return prefix + "tx.>"
+	}
+	return prefix + "tx." + record.Shard(relayerID) + ".*"
+}
+
+func idOf(subject string) string { return subject[strings.LastIndexByte(subject, '.')+1:] }
+
+func hashSubject(hash []byte) string { return prefix + "hash." + hex.EncodeToString(hash) }
+
+func nonceSubject(key record.Key, nonce uint64) string {
+	return prefix + "nonce." + key.String() + "." + strconv.FormatUint(nonce, 10)
+}
+
+func counterSubject(key record.Key) string { return prefix + "counter." + key.String() }
+
+func chunkSubject(id string, digest []byte, chunk int) string {
+	return fmt.Sprintf("%sblob.%s.%.16x.%d", prefix, id, digest, chunk)
+}
+
+func relayerSubject(id string) string { return prefix + "relayer." + wire.Token(id) }

@@ -1,0 +1,113 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/wire"
+)
+
+// maxConflicts is how many lost races Modify takes before it gives up.
+const maxConflicts = 16
+
+// Change is one conditional write. The store takes To over: it must be a new
+// record or a clone, and is shared once the write has begun.
+type Change struct {
+	// From is the entry that To was made from, or zero for a new record.
+	From Entry
+	To   *record.Record
+}
+
+// Write stores one change. It fails with broker.ErrConflict if the record has
+// been written since From.
+func (s *Store) Write(ctx context.Context, change Change) (Entry, error) {
+	return s.Start(ctx, change)()
+}
+
+// Start begins a Write and returns the function that waits for it. Writes are
+// stored in the order in which they were started.
+func (s *Store) Start(ctx context.Context, change Change) (wait func() (Entry, error)) {
+	msgs, err := change.messages()
+	if err != nil {
+		return func() (Entry, error) { return Entry{}, err }
+	}
+	commit := s.committer.Start(ctx, msgs...)
+	return func() (Entry, error) {
+		revision, err := commit.Wait()
+		if err != nil {
+			return Entry{}, err
+		}
+		entry := Entry{Record: change.To, Revision: revision}
+		s.live.learn(entry)
+		return entry, nil
+	}
+}
+
+// Modify applies edit to a record until the write goes through, reading the
+// record again after each conflict. Edit returns nil to leave it as it is.
+func (s *Store) Modify(ctx context.Context, entry Entry, edit func(*record.Record) (*record.Record, error)) (Entry, error) {
+	for conflicts := 0; ; conflicts++ {
+		next, err := edit(entry.Record)
+		if next == nil || err != nil {
+			return entry, err
+		}
+		written, err := s.Write(ctx, Change{From: entry, To: next})
+		if !errors.Is(err, broker.ErrConflict) || conflicts == maxConflicts {
+			return written, err
+		}
+		if entry, err = s.Get(ctx, entry.Id); err != nil {
+			return Entry{}, err
+		}
+	}
+}
+
+// messages returns the record's own message, then all that must commit with it.
+func (c Change) messages() ([]*nats.Msg, error) {
+	c.To.Position = c.From.Position()
+	chunks := spill(c.To)
+	msg, err := wire.Encode(txSubject(c.To.Id), c.To)
+	if err != nil {
+		return nil, err
+	}
+	msg.Header.Set(statusHeader, record.StatusName(c.To.Status))
+	if c.To.Sequence != c.From.GetSequence() {
+		msg.Header.Set(eventHeader, strconv.FormatUint(c.To.Sequence, 10))
+	}
+	pointers, err := c.pointers()
+	return slices.Concat([]*nats.Msg{broker.Expect(msg, c.From.Revision)}, pointers, chunks), err
+}
+
+// pointers index the nonce and the hashes that the change adds.
+func (c Change) pointers() ([]*nats.Msg, error) {
+	var subjects []string
+	claimsNonce := c.To.Signed() && !c.From.Signed()
+	if claimsNonce {
+		subjects = append(subjects, nonceSubject(c.To.Key(), c.To.Nonce()))
+	}
+	before, after := c.From.GetEvm(), c.To.GetEvm()
+	for _, attempt := range after.GetAttempts()[len(before.GetAttempts()):] {
+		subjects = append(subjects, hashSubject(attempt.Hash))
+	}
+	if in := after.GetInclusion(); in != nil && in.Attempt == 0 && !in.Foreign() && !bytes.Equal(in.Hash, before.GetInclusion().GetHash()) {
+		subjects = append(subjects, hashSubject(in.Hash))
+	}
+
+	msgs := make([]*nats.Msg, len(subjects))
+	for i, subject := range subjects {
+		var err error
+		if msgs[i], err = wire.Encode(subject, &record.Pointer{TransactionId: c.To.Id}); err != nil {
+			return nil, err
+		}
+	}
+	if claimsNonce {
+		broker.Expect(msgs[0], 0) // one nonce, one request
+	}
+	return msgs, nil
+}
