@@ -1,0 +1,172 @@
+package evm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"math/big"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/common/lru"
+
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/fresh"
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+const (
+	// viewAge is how old the shared view's head may be.
+	viewAge = 250 * time.Millisecond
+	// The head counts as rewound once this many reads, over this long, have all
+	// been below its highest. One low read is only a node that lags.
+	rewindReads = 3
+	rewindTime  = 10 * time.Second
+	// linkMemory is how many blocks' parents are remembered.
+	linkMemory = 8192
+)
+
+// Chain is one network, as a process sees it through a list of endpoints.
+type Chain struct {
+	network config.Network
+	client  *client
+	log     *slog.Logger
+
+	view     fresh.Value[*View]
+	receipts *receipts
+	spenders sync.Map // common.Address to *spenders
+	// lowestGasPrice is the lowest that the node has suggested.
+	lowestGasPrice atomic.Pointer[big.Int]
+
+	mu      sync.Mutex
+	last    *View
+	peak    peak
+	parents lru.BasicLRU[common.Hash, *fresh.Value[common.Hash]]
+}
+
+// NewChain prepares to reach a network through urls. It contacts nothing yet.
+func NewChain(network config.Network, urls []config.Endpoint, log *slog.Logger) (*Chain, error) {
+	if err := network.Check(); err != nil {
+		return nil, err
+	}
+	log = log.With("network", network.Name)
+	client, err := newClient(network, urls, log)
+	if err != nil {
+		return nil, fmt.Errorf("network %q: %w", network.Name, err)
+	}
+	return &Chain{
+		network: network, client: client, log: log,
+		receipts: newReceipts(client),
+		peak:     peak{number: math.MaxUint64},
+		parents:  lru.NewBasicLRU[common.Hash, *fresh.Value[common.Hash]](linkMemory),
+	}, nil
+}
+
+// Close ends the calls under way.
+func (c *Chain) Close() { c.client.close() }
+
+// Endpoints describes the health of each endpoint.
+func (c *Chain) Endpoints() []*batonv1.Endpoint { return c.client.describe() }
+
+func (c *Chain) tagged(tag string) bool { return slices.Contains(c.network.Tags, tag) }
+
+// View implements lifecycle.Chain.
+func (c *Chain) View(ctx context.Context, fresh bool) (lifecycle.View, error) {
+	if fresh {
+		return c.Fresh(ctx)
+	}
+	return c.Recent(ctx)
+}
+
+// Recent returns the view that all callers share, whose head is at most 250 ms old.
+func (c *Chain) Recent(ctx context.Context) (*View, error) {
+	return c.view.Get(ctx, viewAge, c.readView)
+}
+
+// Fresh returns a view whose head and nonces are read after the call.
+func (c *Chain) Fresh(ctx context.Context) (*View, error) {
+	view, err := c.view.Refresh(ctx, c.readView)
+	if err != nil {
+		return nil, err
+	}
+	return &View{chain: c, reads: view.reads, peak: view.peak, lineage: view.lineage, fresh: true}, nil
+}
+
+func (c *Chain) readView(ctx context.Context) (*View, error) {
+	head, err := call[header](ctx, c.client, "eth_getBlockByNumber", "latest", false)
+	if err != nil {
+		return nil, err
+	}
+	return c.viewAt(ctx, &head), nil
+}
+
+// viewAt keeps what was read at the last view, if the head has not moved.
+func (c *Chain) viewAt(ctx context.Context, head *header) *View {
+	c.mu.Lock()
+	last := c.last
+	view := &View{chain: c, peak: c.peak.observe(head.number(), time.Now())}
+	c.mu.Unlock()
+
+	if last != nil && last.head.Hash == head.Hash {
+		view.reads, view.lineage = last.reads, last.lineage
+	} else {
+		view.reads = &reads{head: head}
+		c.parent(head.Hash).Set(head.ParentHash)
+		view.lineage = view.inherit(ctx, last)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.last = view
+	return view
+}
+
+func (c *Chain) parent(hash common.Hash) *fresh.Value[common.Hash] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	parent, ok := c.parents.Get(hash)
+	if !ok {
+		parent = new(fresh.Value[common.Hash])
+		c.parents.Add(hash, parent)
+	}
+	return parent
+}
+
+// peak is the highest head that recent reads support.
+type peak struct {
+	number uint64
+	// The reads since, all of which were lower.
+	lowReads   int
+	lowSince   time.Time
+	lowHighest uint64
+}
+
+func (p *peak) observe(head uint64, now time.Time) uint64 {
+	if p.lowReads == 0 {
+		p.lowSince = now
+	}
+	p.lowReads, p.lowHighest = p.lowReads+1, max(p.lowHighest, head)
+	if head >= p.number || p.lowReads >= rewindReads && now.Sub(p.lowSince) >= rewindTime {
+		*p = peak{number: p.lowHighest}
+	}
+	return p.number
+}
+
+// NonceAt reads how many nonces an address has used as of a block tag, with no sharing.
+func (c *Chain) NonceAt(ctx context.Context, address common.Address, tag string) (uint64, error) {
+	nonce, err := call[hexutil.Uint64](ctx, c.client, "eth_getTransactionCount", address, tag)
+	return uint64(nonce), err
+}
+
+// Dropped reports whether the nodes say that they do not have a transaction.
+func (c *Chain) Dropped(ctx context.Context, hash common.Hash) bool {
+	_, err := call[struct{}](ctx, c.client, "eth_getTransactionByHash", hash)
+	return errors.Is(err, errNull) || indexing(err)
+}

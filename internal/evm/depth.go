@@ -1,0 +1,134 @@
+package evm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/lru"
+
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/lifecycle"
+)
+
+// lineage holds blocks that were found canonical, for as long as each new head
+// descends from the one before. Waiting for depth then costs no read.
+type lineage struct {
+	tip       blockID
+	canonical *lru.Cache[common.Hash, struct{}]
+}
+
+// inherit returns the last view's lineage if this view's head continues it, and
+// an empty one otherwise.
+func (v *View) inherit(ctx context.Context, last *View) lineage {
+	if last != nil && last.lineage.canonical.Len() > 0 {
+		switch tip := last.lineage.tip; {
+		case v.Head() < tip.number() && v.peak >= tip.number():
+			return last.lineage // a node that lags
+		case v.head.ParentHash == tip.Hash, v.Head() > tip.number()+1 && v.holds(ctx, tip):
+			return lineage{tip: v.head.blockID, canonical: last.lineage.canonical}
+		}
+	}
+	return lineage{tip: v.head.blockID, canonical: lru.NewCache[common.Hash, struct{}](linkMemory)}
+}
+
+func (v *View) holds(ctx context.Context, b blockID) bool {
+	h, _ := v.header(ctx, b.number()) // in doubt, the lineage starts again
+	return h != nil && h.Hash == b.Hash
+}
+
+// Depth says how firmly a block is part of the chain.
+func (v *View) Depth(ctx context.Context, number uint64, hash common.Hash) (lifecycle.Depth, error) {
+	deep, err := v.deepEnough(ctx, number)
+	if err != nil {
+		return lifecycle.Unknown, err
+	}
+	if !deep && number <= v.Head() && v.lineage.canonical.Contains(hash) {
+		return lifecycle.Canonical, nil
+	}
+
+	h, err := v.header(ctx, number)
+	switch {
+	case h == nil && err == nil && number > v.peak:
+		return lifecycle.Beyond, nil
+	case h == nil:
+		return lifecycle.Unknown, err
+	case h.Hash != hash:
+		return lifecycle.Replaced, nil
+	case !deep:
+		if number <= v.Head() {
+			v.lineage.canonical.Add(hash, struct{}{})
+		}
+		return lifecycle.Canonical, nil
+	}
+
+	switch buried, err := v.buried.At(hash).Get(ctx, readAge, func(ctx context.Context) (bool, error) {
+		return v.proveDepth(ctx, h)
+	}); {
+	case buried:
+		return lifecycle.Final, nil
+	case errors.Is(err, errNull):
+		return lifecycle.Canonical, nil
+	default:
+		return lifecycle.Canonical, err
+	}
+}
+
+func (v *View) deepEnough(ctx context.Context, number uint64) (bool, error) {
+	settings := v.chain.network.EVM
+	if settings.Finality == config.FinalityConfirmations {
+		return max(v.Head(), number)-number >= settings.RequiredConfirmations, nil
+	}
+	settled, err := v.settled.Get(ctx, readAge, func(ctx context.Context) (uint64, error) {
+		b, err := call[blockID](ctx, v.chain.client, "eth_getBlockByNumber", string(settings.Finality), false)
+		switch {
+		case errors.Is(err, errNull), fromNode(err) && mentions(err, "block not found"):
+			return 0, nil // a young chain has none yet
+		case err != nil:
+			return 0, err
+		default:
+			return b.number(), nil
+		}
+	})
+	return number <= settled, err
+}
+
+// proveDepth follows parent hashes from the last required confirmation down to a
+// block. Two reads by number could come from nodes on different forks; a chain of
+// hashes cannot. Each block's parent is read once.
+func (v *View) proveDepth(ctx context.Context, b *header) (bool, error) {
+	settings := v.chain.network.EVM
+	if settings.Finality != config.FinalityConfirmations || settings.RequiredConfirmations == 0 {
+		return true, nil
+	}
+	top, err := v.header(ctx, b.number()+settings.RequiredConfirmations)
+	if top == nil {
+		return false, cmp.Or(err, errNull)
+	}
+	hash := top.ParentHash
+	for range settings.RequiredConfirmations - 1 {
+		child := hash
+		hash, err = v.chain.parent(child).Get(ctx, math.MaxInt64, func(ctx context.Context) (common.Hash, error) {
+			b, err := call[blockID](ctx, v.chain.client, "eth_getBlockByHash", child, false)
+			if err == nil && b.Hash != child {
+				err = errPartial
+			}
+			return b.ParentHash, err
+		})
+		if err != nil {
+			return false, err
+		}
+	}
+	if hash != b.Hash {
+		v.chain.forgetParents() // one of them may have been a wrong answer
+	}
+	return hash == b.Hash, nil
+}
+
+func (c *Chain) forgetParents() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.parents.Purge()
+}

@@ -1,0 +1,123 @@
+package evm
+
+import (
+	"context"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+const (
+	// After restAfter failures in a row an endpoint is tried last for restTime.
+	restAfter = 3
+	restTime  = time.Minute
+)
+
+// health is what recent calls have shown of an endpoint.
+type health struct {
+	contacted  bool
+	wrongChain bool
+	failures   int
+	restUntil  time.Time
+	lastError  string
+	head       uint64
+	probedAt   time.Time
+}
+
+func (e *endpoint) succeeded() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.failures >= restAfter {
+		e.log.Info("the endpoint answers again")
+	}
+	e.contacted, e.failures = true, 0
+}
+
+func (e *endpoint) failed(err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.contacted, e.lastError = true, err.Error()
+	if e.failures++; e.failures >= restAfter {
+		e.restUntil = time.Now().Add(restTime)
+	}
+	if e.failures == restAfter && !e.wrongChain {
+		e.log.Warn("the endpoint is failing", "error", err)
+	}
+}
+
+func (e *endpoint) serves(chainID uint64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if chainID != e.chainID && !e.wrongChain {
+		e.log.Error("the endpoint serves another chain and will not be used", "serves", chainID, "chain_id", e.chainID)
+	}
+	e.wrongChain = chainID != e.chainID
+}
+
+func (e *endpoint) probe(ctx context.Context) {
+	head, err := try(ctx, e, func(ctx context.Context, e *endpoint) (hexutil.Uint64, error) {
+		return need[hexutil.Uint64](ctx, e, "eth_blockNumber")
+	})
+	if err == nil {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.head, e.probedAt = uint64(head), time.Now()
+	}
+}
+
+// recentHead is zero unless a probe has just read it.
+func (e *endpoint) recentHead() uint64 {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if time.Since(e.probedAt) > 2*probeInterval {
+		return 0
+	}
+	return e.head
+}
+
+func (e *endpoint) describe(lagFloor uint64) *batonv1.Endpoint {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return &batonv1.Endpoint{Url: e.name, Weight: uint32(e.weight), Health: e.state(lagFloor), LastError: e.lastError, Head: e.head}
+}
+
+func (e *endpoint) state(lagFloor uint64) batonv1.EndpointHealth {
+	switch {
+	case e.wrongChain:
+		return batonv1.EndpointHealth_ENDPOINT_HEALTH_WRONG_CHAIN
+	case time.Now().Before(e.restUntil) || e.transport.holdoff() > 0:
+		return batonv1.EndpointHealth_ENDPOINT_HEALTH_RESTING
+	case e.failures > 0:
+		return batonv1.EndpointHealth_ENDPOINT_HEALTH_FAILING
+	case !e.probedAt.IsZero() && e.head < lagFloor:
+		return batonv1.EndpointHealth_ENDPOINT_HEALTH_LAGGING
+	case e.contacted:
+		return batonv1.EndpointHealth_ENDPOINT_HEALTH_HEALTHY
+	default:
+		return batonv1.EndpointHealth_ENDPOINT_HEALTH_UNSPECIFIED
+	}
+}
+
+// rank is lowest for the endpoints to try first. One that lags comes after one
+// that has failed once: a failure moves a call on to the next, a stale answer does not.
+func (e *endpoint) rank(lagFloor uint64) int {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch e.state(lagFloor) {
+	case batonv1.EndpointHealth_ENDPOINT_HEALTH_WRONG_CHAIN:
+		return 6
+	case batonv1.EndpointHealth_ENDPOINT_HEALTH_RESTING:
+		return 4 + min(e.failures, 1)
+	case batonv1.EndpointHealth_ENDPOINT_HEALTH_LAGGING:
+		return 3
+	case batonv1.EndpointHealth_ENDPOINT_HEALTH_FAILING:
+		return 2
+	default:
+		if e.budget.Tokens() < 1 {
+			return 1
+		}
+		return 0
+	}
+}

@@ -1,0 +1,127 @@
+package evm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ethereum/go-ethereum/accounts/abi"
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/params"
+	"github.com/ethereum/go-ethereum/rpc"
+
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/internal/record"
+)
+
+// maxRevertData is how much of a revert's data is kept.
+const maxRevertData = 1 << 10
+
+// ErrNoFunds means that the key cannot pay the call's value.
+var ErrNoFunds = errors.New("insufficient funds")
+
+// Revert is the error of a call that the node ran and that failed.
+type Revert struct {
+	// Reason is empty if the contract gave none.
+	Reason string
+	Data   []byte
+}
+
+func (r Revert) Error() string {
+	if r.Reason == "" {
+		return "execution reverted"
+	}
+	return "execution reverted: " + r.Reason
+}
+
+// asRevert decodes a node's error, if it is about the call and not about the node.
+func asRevert(err error) (revert Revert, ok bool) {
+	failure, ok := errors.AsType[rpc.Error](err)
+	if !ok || !mentions(err, "revert", "vm execution error", "evm error", "evmerror", "out of gas", "outofgas", "invalid opcode", "invalid jump",
+		"stack underflow", "stack limit", "required exceeds", "always failing", "max code size", "max initcode size", "invalid code", "write protection") {
+		return revert, false
+	}
+	if withData, ok := failure.(rpc.DataError); ok {
+		text, _ := withData.ErrorData().(string)
+		revert.Data, _ = hexutil.Decode(strings.TrimPrefix(text, "Reverted ")) // the prefix is Nethermind's
+	}
+	if reason, err := abi.UnpackRevert(revert.Data); err == nil {
+		revert.Reason = printable(reason)
+	} else if len(revert.Data) >= 4 {
+		revert.Reason = fmt.Sprintf("custom error %#x", revert.Data[:4])
+	} else {
+		revert.Reason = strings.TrimLeft(strings.TrimPrefix(printable(failure.Error()), "execution reverted"), ": ")
+	}
+	revert.Data = revert.Data[:min(len(revert.Data), maxRevertData)]
+	return revert, true
+}
+
+// run makes a call that executes code, and returns a Revert if the code fails.
+func run[T any](ctx context.Context, c *client, method string, args ...any) (T, error) {
+	return ask(ctx, c, func(ctx context.Context, e *endpoint) (T, error) {
+		value, err := need[T](ctx, e, method, args...)
+		if revert, ok := asRevert(err); ok {
+			revert.Reason = e.scrubber.Replace(revert.Reason)
+			if !mentions(err, "outoffunds") {
+				return value, verdict{revert}
+			}
+		}
+		if fromNode(err) && mentions(err, "insufficient funds", "insufficient balance", "outoffunds", "exceeds account balance") {
+			return value, verdict{fmt.Errorf("%w: %w", ErrNoFunds, err)}
+		}
+		return value, err
+	})
+}
+
+func callArgs(from common.Address, call lifecycle.Call) map[string]any {
+	args := map[string]any{"from": from, "value": (*hexutil.Big)(record.Wei(call.Value)), "data": hexutil.Bytes(call.Data)}
+	if to := receiver(call.To); to != nil {
+		args["to"] = to
+	}
+	return args
+}
+
+// EstimateGas simulates a call and returns its gas limit: a tenth more than it
+// used, for state that changes before it is mined. The error is a Revert,
+// ErrNoFunds or a failure to read the chain.
+func (c *Chain) EstimateGas(ctx context.Context, from common.Address, call lifecycle.Call) (uint64, error) {
+	estimate, err := run[hexutil.Uint64](ctx, c.client, "eth_estimateGas", callArgs(from, call))
+	switch gas := uint64(estimate); {
+	case err != nil:
+		return 0, err
+	case gas == 0:
+		return 0, fmt.Errorf("eth_estimateGas: %w", errPartial)
+	case gas == params.TxGas: // it ran no code
+		return gas, nil
+	case gas <= params.MaxTxGas:
+		return min(gas+gas/10, params.MaxTxGas), nil
+	default:
+		return gas + gas/10, nil
+	}
+}
+
+// Answered reports whether a failure came from a node that was reached and was not
+// just refusing more calls.
+func Answered(err error) bool { return fromNode(err) && !rateLimited(err) }
+
+// Revert replays a reverted transaction before its block and, if it passes
+// there, after it: an earlier transaction in the block may be the cause.
+func (v *View) Revert(ctx context.Context, in *record.Inclusion) (reason string, data []byte) {
+	ctx, cancel := context.WithTimeout(ctx, 2*hedgeAfter)
+	defer cancel()
+	tx, err := call[transaction](ctx, v.chain.client, "eth_getTransactionByHash", common.BytesToHash(in.Hash))
+	if err != nil || tx.call() == nil {
+		return "", nil
+	}
+	args := callArgs(tx.From, *tx.call())
+	args["gas"] = tx.Gas
+	for _, block := range []uint64{in.BlockNumber - 1, in.BlockNumber} {
+		_, err := run[hexutil.Bytes](ctx, v.chain.client, "eth_call", args, hexutil.Uint64(block))
+		if revert, ok := errors.AsType[Revert](err); ok {
+			return revert.Reason, revert.Data
+		}
+	}
+	return "", nil
+}

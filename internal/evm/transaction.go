@@ -1,0 +1,74 @@
+package evm
+
+import (
+	"fmt"
+	"math/big"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/crypto"
+
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/internal/record"
+)
+
+// MaxSize is the largest encoded transaction that nodes take.
+const MaxSize = 128 << 10
+
+// Noop is the call that only uses up a nonce: nothing, from a key to itself.
+func Noop(key record.Key) lifecycle.Call { return lifecycle.Call{To: key.Address.Bytes()} }
+
+// Draft is a transaction without its signature.
+type Draft struct {
+	tx     *types.Transaction
+	signer types.Signer
+}
+
+// NewDraft builds an attempt's transaction. The same arguments give the same
+// bytes, which is how a record holds each attempt without repeating its data.
+func NewDraft(chainID, nonce uint64, call lifecycle.Call, attempt *record.Attempt) Draft {
+	chain, price := new(big.Int).SetUint64(chainID), attempt.Price
+	var data types.TxData = &types.DynamicFeeTx{
+		ChainID: chain, Nonce: nonce, GasTipCap: price.Tip(), GasFeeCap: price.Fee(), Gas: attempt.GasLimit,
+		To: receiver(call.To), Value: record.Wei(call.Value), Data: call.Data,
+	}
+	if price.GetLegacy() {
+		data = &types.LegacyTx{
+			Nonce: nonce, GasPrice: price.Fee(), Gas: attempt.GasLimit,
+			To: receiver(call.To), Value: record.Wei(call.Value), Data: call.Data,
+		}
+	}
+	return Draft{tx: types.NewTx(data), signer: types.LatestSignerForChainID(chain)}
+}
+
+func receiver(to []byte) *common.Address {
+	if len(to) == 0 {
+		return nil
+	}
+	return new(common.BytesToAddress(to))
+}
+
+// Digest is what the key signs.
+func (d Draft) Digest() common.Hash { return d.signer.Hash(d.tx) }
+
+// Encode returns the signed transaction's bytes and hash.
+func (d Draft) Encode(signature []byte) (raw []byte, hash common.Hash, err error) {
+	if len(signature) != crypto.SignatureLength {
+		return nil, hash, fmt.Errorf("a signature of %d bytes", len(signature))
+	}
+	signed, err := d.tx.WithSignature(d.signer, signature)
+	if err != nil {
+		return nil, hash, err
+	}
+	raw, err = signed.MarshalBinary()
+	return raw, crypto.Keccak256Hash(raw), err
+}
+
+// Size returns the most that a call encodes to, with any nonce and with any fee
+// that a key could pay.
+func Size(chainID uint64, call lifecycle.Call) int {
+	const signatureGrowth = 2*32 + 2 // R and S, and the longer length prefix that they may cause
+	most := new(big.Int).SetUint64(^uint64(0))
+	widest := &record.Attempt{GasLimit: most.Uint64(), Price: record.NewPrice(false, most, most)}
+	return int(NewDraft(chainID, most.Uint64(), call, widest).tx.Size()) + signatureGrowth
+}

@@ -1,0 +1,99 @@
+package evm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/big"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+
+	"github.com/batonrelay/baton/internal/fresh"
+	"github.com/batonrelay/baton/internal/lifecycle"
+)
+
+// readAge is how long a read is shared while the head stays the same. The true
+// answer cannot change; this only keeps a wrong one from lasting.
+const readAge = 2 * time.Second
+
+// View is the chain as of one head. Whatever is read through it is read once,
+// however many checks ask.
+type View struct {
+	chain *Chain
+	*reads
+	peak    uint64
+	lineage lineage
+	// fresh is true if the view's user wants no nonce that was read earlier.
+	fresh bool
+}
+
+// reads is what has been read at one head.
+type reads struct {
+	head     *header
+	nonces   fresh.Map[common.Address, uint64]
+	balances fresh.Map[common.Address, *big.Int]
+	headers  fresh.Map[uint64, *header]
+	buried   fresh.Map[common.Hash, bool]
+	settled  fresh.Value[uint64] // the number of the safe or finalized block
+	market   fresh.Value[lifecycle.Market]
+	l1Fees   fresh.Map[int, *big.Int]
+}
+
+// Head returns the number of the newest block.
+func (v *View) Head() uint64 { return v.head.number() }
+
+// Nonce returns how many nonces an address has used.
+func (v *View) Nonce(ctx context.Context, address common.Address) (uint64, error) {
+	read := func(ctx context.Context) (uint64, error) {
+		nonce, err := atHead[hexutil.Uint64](ctx, v, "eth_getTransactionCount", address)
+		return uint64(nonce), err
+	}
+	if v.fresh {
+		return v.nonces.At(address).Refresh(ctx, read)
+	}
+	return v.nonces.At(address).Get(ctx, readAge, read)
+}
+
+// Balance returns an address's balance in wei.
+func (v *View) Balance(ctx context.Context, address common.Address) (*big.Int, error) {
+	return v.balances.At(address).Get(ctx, readAge, func(ctx context.Context) (*big.Int, error) {
+		balance, err := atHead[hexutil.Big](ctx, v, "eth_getBalance", address)
+		return balance.ToInt(), err
+	})
+}
+
+// atHead reads an account at the view's head. A node behind a load balancer may
+// not have that block yet, and then its own newest has to do.
+func atHead[T any](ctx context.Context, v *View, method string, address common.Address) (T, error) {
+	value, err := call[T](ctx, v.chain.client, method, address, hexutil.Uint64(v.Head()))
+	if Answered(err) || errors.Is(err, errNull) {
+		return call[T](ctx, v.chain.client, method, address, "latest")
+	}
+	return value, err
+}
+
+// header returns the canonical block with a number, or nil if the node has none.
+func (v *View) header(ctx context.Context, number uint64) (*header, error) {
+	// A head that a subscription announced comes without its transactions.
+	if number == v.Head() && v.head.Transactions != nil {
+		return v.head, nil
+	}
+	h, err := v.headers.At(number).Get(ctx, readAge, func(ctx context.Context) (*header, error) {
+		h, err := call[header](ctx, v.chain.client, "eth_getBlockByNumber", hexutil.Uint64(number), false)
+		if err == nil && h.number() != number {
+			err = fmt.Errorf("block %d: %w", number, errPartial)
+		}
+		if err == nil {
+			v.chain.parent(h.Hash).Set(h.ParentHash)
+		}
+		return &h, err
+	})
+	if errors.Is(err, errNull) || lacksState(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return h, nil
+}

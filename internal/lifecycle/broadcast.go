@@ -1,0 +1,76 @@
+package lifecycle
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// Reply is what a node said to a broadcast.
+type Reply struct {
+	Answer record.Answer
+	Words  string // empty unless it was an error
+}
+
+// Broadcast records a node's reply to the attempt with a hash. No reply ends a
+// transaction or stops an attempt from being watched: only the chain decides.
+func Broadcast(tx *record.Record, hash []byte, reply Reply, now time.Time) *record.Record {
+	attempts := tx.GetEvm().GetAttempts()
+	i := slices.IndexFunc(attempts, func(a *record.Attempt) bool { return bytes.Equal(a.Hash, hash) })
+	if i < 0 || attempts[i].Answer == reply.Answer || tx.Final() || tx.GetEvm().Inclusion != nil {
+		return nil
+	}
+	next := tx.Clone()
+	attempt := next.GetEvm().Attempts[i]
+	attempt.Answer, attempt.Error = reply.Answer, reply.Words
+	next.LastBroadcastAt = timestamppb.New(now)
+
+	switch reply.Answer {
+	case record.Answer_ANSWER_ACCEPTED:
+		return accepted(next, i, now)
+	case record.Answer_ANSWER_NONCE_TOO_LOW:
+		next.GetEvm().Hint = new(record.NonceHint)
+		return next
+	case record.Answer_ANSWER_REJECTED:
+		if abandonable(next) && attempt.PayloadVersion == next.Version() && !everAccepted(next, attempt.PayloadVersion) {
+			return abandon(next, failure(batonv1.Reason_REASON_REJECTED_BY_NODE, "the node rejected it: "+reply.Words), now)
+		}
+		return next
+	case record.Answer_ANSWER_INSUFFICIENT_FUNDS:
+		return delay(next, batonv1.Reason_REASON_INSUFFICIENT_FUNDS, reply.Words, now)
+	case record.Answer_ANSWER_BUSY:
+		return delay(next, batonv1.Reason_REASON_NODE_BUSY, reply.Words, now)
+	case record.Answer_ANSWER_UNDERPRICED, record.Answer_ANSWER_REPLACEMENT_UNDERPRICED:
+		if next.Reason == batonv1.Reason_REASON_GAS_PRICE_CAP {
+			return next // which says more
+		}
+		return delay(next, batonv1.Reason_REASON_UNDERPRICED, reply.Words, now)
+	default:
+		return delay(next, batonv1.Reason_REASON_CHAIN_UNAVAILABLE, reply.Words, now)
+	}
+}
+
+func accepted(tx *record.Record, i int, now time.Time) *record.Record {
+	attempt := tx.GetEvm().Attempts[i]
+	if attempt.Accepted && (!tx.Delayed() || tx.Reason == batonv1.Reason_REASON_GAS_PRICE_CAP) {
+		return tx // the same bytes again: only the clock moves
+	}
+	attempt.Accepted, tx.Status = true, record.Submitted
+	return emit(unblock(tx), batonv1.EventKind_EVENT_KIND_BROADCAST, fmt.Sprintf("attempt %d", i+1), now)
+}
+
+func everAccepted(tx *record.Record, version uint32) bool {
+	return slices.ContainsFunc(tx.GetEvm().Attempts, func(a *record.Attempt) bool {
+		return a.Accepted && a.PayloadVersion == version
+	})
+}
+
+// HoldsLine reports whether a transaction keeps later nonces from being
+// broadcast: no node has it, so they could only pile up behind it or be refused.
+func HoldsLine(tx *record.Record) bool { return tx.Status == record.Sent && tx.Undelivered() }

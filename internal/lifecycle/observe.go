@@ -1,0 +1,192 @@
+package lifecycle
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/batonrelay/baton/internal/record"
+)
+
+const (
+	// rewindGrace is how long a block must have been known before a head below it
+	// counts as a reorg. Another poller may simply have seen the block first.
+	rewindGrace = 10 * time.Second
+	// gapGrace lets the nonces of a burst reach the live records before one that
+	// seems to be missing counts as a gap.
+	gapGrace = 5 * time.Second
+)
+
+// Chain gives views of one network.
+type Chain interface {
+	// View returns the shared recent view or, if fresh, one read after the call.
+	View(ctx context.Context, fresh bool) (View, error)
+}
+
+// View is the chain as of one head. A nil result means only that the node showed
+// nothing: it proves no absence.
+type View interface {
+	Head() uint64
+	// Nonce returns how many nonces an address has used.
+	Nonce(ctx context.Context, address common.Address) (uint64, error)
+	// Receipt returns the receipt of whichever hash is in a canonical block.
+	Receipt(ctx context.Context, hashes []common.Hash) (*record.Inclusion, error)
+	// Depth says how firmly a block is part of the chain.
+	Depth(ctx context.Context, number uint64, hash common.Hash) (Depth, error)
+	// Spender looks for the transaction that used a nonce.
+	Spender(ctx context.Context, address common.Address, nonce uint64) (*Spender, error)
+	// Revert asks why a mined transaction reverted. It may be unable to tell.
+	Revert(ctx context.Context, in *record.Inclusion) (reason string, data []byte)
+}
+
+// Depth is how firmly a block is part of the chain.
+type Depth int
+
+// The depths.
+const (
+	Unknown   Depth = iota // the node could not say
+	Beyond                 // the head has stayed below the block
+	Replaced               // another block has its number
+	Canonical              // in the chain, but not deep enough
+	Final
+)
+
+// Spender is a transaction that used one of a key's nonces.
+type Spender struct {
+	Hash common.Hash
+	// Call is nil if the nonce went to an EIP-7702 authorization, which someone
+	// else's transaction carried.
+	Call *Call
+}
+
+// Call is what a transaction does. Amounts are as in a record.
+type Call struct {
+	To, Value, Data []byte
+}
+
+// Observer reads what Next needs and no more. It spaces the costly reads by
+// time, so checking ten times as often does not make ten times as many.
+type Observer struct {
+	Chain Chain
+	// Lowest returns the lowest nonce, at or above from, of a key's live transactions
+	// that are not known to be in a block.
+	Lowest func(key record.Key, from uint64) (nonce uint64, ok bool)
+
+	pacer pacer
+}
+
+// Observe reads the chain for a live transaction. An error is a failure to read it.
+func (o *Observer) Observe(ctx context.Context, tx *record.Record, rules Rules, now time.Time) (seen Observation, err error) {
+	view, err := o.Chain.View(ctx, reconciling(tx))
+	if err != nil {
+		return seen, err
+	}
+	seen.Head = view.Head()
+	if !tx.Signed() {
+		return seen, nil
+	}
+	if seen.Nonce, err = view.Nonce(ctx, tx.Key().Address); err != nil {
+		return seen, err
+	}
+
+	in, known := tx.GetEvm().Inclusion, true
+	if in == nil {
+		if in, err = o.search(ctx, view, tx, &seen, rules, now); in == nil || err != nil {
+			return seen, err
+		}
+		known = false
+	}
+	depth, err := view.Depth(ctx, in.BlockNumber, common.BytesToHash(in.BlockHash))
+	if err != nil {
+		return seen, err
+	}
+	seen.Final = depth == Final
+	switch {
+	case known:
+		seen.Reorged = depth == Replaced || depth == Beyond && record.Since(in.SeenAt, now) >= rewindGrace
+	case depth >= Canonical:
+		if seen.Inclusion = in; !in.Success && in.PayloadVersion != 0 && rules.ExplainReverts {
+			in.RevertReason, in.RevertData = view.Revert(ctx, in)
+		}
+	}
+	return seen, nil
+}
+
+// search looks for the transaction at tx's nonce, if there is reason to.
+func (o *Observer) search(ctx context.Context, view View, tx *record.Record, seen *Observation, rules Rules, now time.Time) (*record.Inclusion, error) {
+	key := tx.Key()
+	if tx.Nonce() < seen.Nonce {
+		if !reconciling(tx) && !o.pacer.maySearch(key, tx.Id, now) {
+			return nil, nil
+		}
+		in, err := ownReceipt(ctx, view, tx)
+		if in == nil && err == nil {
+			in, err = spenderReceipt(ctx, view, tx)
+		}
+		if err == nil {
+			o.pacer.searched(key, tx.Id, in != nil, now)
+		}
+		return in, err
+	}
+
+	// A transaction at or above the key's nonce cannot be mined, unless that read
+	// is wrong. If it is, the lowest unmined transaction is the one to show it.
+	age := record.Since(tx.SentAt, now)
+	lowest, ok := o.Lowest(key, seen.Nonce)
+	first := ok && lowest == tx.Nonce()
+	seen.Gap = first && lowest > seen.Nonce && age >= gapGrace && o.pacer.mayRepair(key, now)
+	if reconciling(tx) || first && age >= rules.HashRecoveryAfter && o.pacer.mayRecover(key, now) {
+		return ownReceipt(ctx, view, tx)
+	}
+	return nil, nil
+}
+
+// ownReceipt looks for the receipt of every attempt, whatever nodes said of it.
+func ownReceipt(ctx context.Context, view View, tx *record.Record) (*record.Inclusion, error) {
+	attempts := tx.GetEvm().Attempts
+	hashes := make([]common.Hash, len(attempts))
+	for i, attempt := range attempts {
+		hashes[i] = common.BytesToHash(attempt.Hash)
+	}
+	in, err := view.Receipt(ctx, hashes)
+	if in != nil {
+		attribute(in, tx)
+	}
+	return in, err
+}
+
+// attribute names the attempt that an inclusion is of, and reports whether there is one.
+func attribute(in *record.Inclusion, tx *record.Record) bool {
+	attempts := tx.GetEvm().Attempts
+	i := slices.IndexFunc(attempts, func(a *record.Attempt) bool { return bytes.Equal(a.Hash, in.Hash) })
+	if i >= 0 {
+		in.Attempt, in.PayloadVersion = uint32(i+1), attempts[i].PayloadVersion
+	}
+	return i >= 0
+}
+
+// spenderReceipt finds the transaction that used the nonce in a block. That, and
+// never a missing receipt, is what shows that someone else used it.
+func spenderReceipt(ctx context.Context, view View, tx *record.Record) (*record.Inclusion, error) {
+	spender, err := view.Spender(ctx, tx.Key().Address, tx.Nonce())
+	if spender == nil || err != nil {
+		return nil, err
+	}
+	in, err := view.Receipt(ctx, []common.Hash{spender.Hash})
+	if in == nil || attribute(in, tx) {
+		return in, err
+	}
+	for i, payload := range tx.GetEvm().Payloads {
+		if call := spender.Call; call != nil &&
+			bytes.Equal(call.To, payload.To) && bytes.Equal(call.Value, payload.Value) && payload.Data.Holds(call.Data) {
+			in.PayloadVersion = uint32(i + 1)
+		}
+	}
+	if in.Foreign() {
+		in.Logs = nil // they are not the caller's
+	}
+	return in, nil
+}

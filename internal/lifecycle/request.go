@@ -1,0 +1,86 @@
+package lifecycle
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// defaultValidity is how long a request that sets no valid_until is tried.
+const defaultValidity = 8 * time.Hour
+
+// Request is what a caller asked for.
+type Request struct {
+	ID, RelayerID, RequestID, OrderingKey string
+
+	Fingerprint []byte
+	ValidUntil  *timestamppb.Timestamp // nil for the default
+	Payload     *record.Payload
+}
+
+// Accept starts the life of a request that a key will send.
+func Accept(request Request, key record.Key, rules Rules, now time.Time) *record.Record {
+	tx := create(request.ID, request.RelayerID, key, rules, now)
+	tx.RequestId, tx.OrderingKey, tx.Fingerprint = request.RequestID, request.OrderingKey, request.Fingerprint
+	tx.GetEvm().Payloads = []*record.Payload{request.Payload}
+	if tx.ValidUntil = request.ValidUntil; tx.ValidUntil == nil {
+		tx.ValidUntil = timestamppb.New(now.Add(defaultValidity))
+	}
+	return tx
+}
+
+// NewFiller starts the life of a no-op for a nonce that no request owns. It has
+// no payload, and is signed before it is first stored.
+func NewFiller(id, relayerID string, key record.Key, rules Rules, now time.Time) *record.Record {
+	tx := unblock(create(id, relayerID, key, rules, now))
+	tx.Sequence, tx.History = 0, nil // its signing is its first event
+	return tx
+}
+
+func create(id, relayerID string, key record.Key, rules Rules, now time.Time) *record.Record {
+	return emit(&record.Record{
+		Id:                  id,
+		RelayerId:           relayerID,
+		NetworkType:         config.TypeEVM,
+		Network:             rules.Network,
+		Status:              record.Pending,
+		CreatedAt:           timestamppb.New(now),
+		InitialDelaySeconds: rules.InitialDelaySeconds,
+		RetryDelaySeconds:   rules.RetryDelaySeconds,
+		Details:             &record.Record_Evm{Evm: &record.EvmRecord{ChainId: key.ChainID, From: key.Address.Bytes()}},
+	}, batonv1.EventKind_EVENT_KIND_ACCEPTED, "", now)
+}
+
+// Expire gives up a request whose valid_until has passed, unless it is in a block.
+func Expire(tx *record.Record, now time.Time) *record.Record {
+	if !tx.Expired(now) || !abandonable(tx) {
+		return nil
+	}
+	return abandon(tx.Clone(), &record.Intent{
+		Status: record.Expired, Reason: batonv1.Reason_REASON_VALID_UNTIL_PASSED, Message: "not mined before valid_until",
+	}, now)
+}
+
+// Fail gives up a request that cannot be sent, unless it is in a block.
+func Fail(tx *record.Record, reason batonv1.Reason, message string, now time.Time) *record.Record {
+	if !abandonable(tx) {
+		return nil
+	}
+	return abandon(tx.Clone(), failure(reason, message), now)
+}
+
+// Delay notes what holds up a transaction, which keeps its place.
+func Delay(tx *record.Record, reason batonv1.Reason, message string, now time.Time) *record.Record {
+	if tx.Reason == reason || tx.Final() || tx.GetEvm().GetInclusion() != nil {
+		return nil
+	}
+	return delay(tx.Clone(), reason, message, now)
+}
+
+func abandonable(tx *record.Record) bool {
+	return !tx.Final() && !tx.Filler() && tx.Intent == nil && tx.GetEvm().GetInclusion() == nil
+}

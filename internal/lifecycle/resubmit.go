@@ -1,0 +1,160 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+const (
+	// maxAttempts is how often a payload is signed before it is given up, and how
+	// often a no-op is signed before it is only broadcast again.
+	maxAttempts = 50
+	// Front is how many of a key's lowest unmined nonces are resubmitted. Those
+	// behind cannot be mined first, so a stuck backlog costs no more than its front.
+	Front = 64
+	// maxQuickReprices is how many refusals in a row are answered at once. After
+	// that, a node that refuses everything raises the fee only once a window.
+	maxQuickReprices = 3
+)
+
+// Standing is where a key stands on its chain.
+type Standing struct {
+	Head uint64
+	// Nonce is how many nonces the key has used, and so its lowest unmined one.
+	Nonce uint64
+}
+
+// Urgent reports whether a transaction needs the submitter now, whatever its
+// window and its place in line.
+func Urgent(tx *record.Record) bool {
+	if !tx.Signed() || unmined(tx) != nil {
+		return false
+	}
+	evm := tx.GetEvm()
+	capped := tx.Reason == batonv1.Reason_REASON_GAS_PRICE_CAP
+	return evm.BumpRequested || evm.Reorged || !capped && (needsNewContent(tx) || refusedAsCheap(tx))
+}
+
+// Due reports whether a transaction needs the submitter.
+func Due(tx *record.Record, at Standing, rules Rules, now time.Time) bool {
+	if !tx.Signed() || unmined(tx) != nil || tx.Nonce() < at.Nonce {
+		return false
+	}
+	if Urgent(tx) {
+		return true
+	}
+	// An offer with no answer is already waiting to be broadcast.
+	waiting := tx.Undelivered() && tx.Offer().Answer == record.Answer_ANSWER_UNSPECIFIED
+	return !waiting && tx.Nonce()-at.Nonce < Front && record.Since(tx.LastBroadcastAt, now) >= rules.Window(tx)
+}
+
+// needsNewContent reports whether the latest attempt no longer says what is wanted.
+func needsNewContent(tx *record.Record) bool {
+	if wantsNoop(tx) {
+		return !tx.LatestAttempt().Noop()
+	}
+	return tx.LatestAttempt().PayloadVersion != tx.Version()
+}
+
+// refusedAsCheap reports whether a node has just asked for a higher fee. If our
+// only attempt cannot replace something, that is a stranger's transaction, which
+// gets a window to be mined before we outbid it.
+func refusedAsCheap(tx *record.Record) bool {
+	attempts, refusals := tx.GetEvm().Attempts, 0
+	for i, attempt := range slices.Backward(attempts) {
+		if attempt.Answer != record.Answer_ANSWER_UNDERPRICED && (attempt.Answer != record.Answer_ANSWER_REPLACEMENT_UNDERPRICED || i == 0) {
+			break
+		}
+		refusals++
+	}
+	return 0 < refusals && refusals <= maxQuickReprices && !exhausted(tx)
+}
+
+func exhausted(tx *record.Record) bool {
+	count := 0
+	for _, attempt := range tx.GetEvm().Attempts {
+		if attempt.Noop() == wantsNoop(tx) {
+			count++
+		}
+	}
+	return count >= maxAttempts
+}
+
+// Conditions are what the submitter read before resubmitting.
+type Conditions struct {
+	Standing
+	Market Market
+	// Dropped is true if the node said that it does not have the offer.
+	Dropped bool
+}
+
+// Plan is the submitter's next move on a signed transaction. At most one field is set.
+type Plan struct {
+	// Sign is a draft to sign and pass to Signed.
+	Sign *record.Attempt
+	// Write is a changed record. Plan again once it is stored.
+	Write *record.Record
+}
+
+// Resubmit plans for a signed transaction. It goes by the record and the chain
+// alone, so a stale, repeated or forged command gets an empty plan.
+func Resubmit(tx *record.Record, c Conditions, rules Rules, now time.Time) Plan {
+	if !Due(tx, c.Standing, rules, now) {
+		return Plan{}
+	}
+	if expired := Expire(tx, now); expired != nil {
+		return Plan{Write: expired}
+	}
+	if !wantsNewAttempt(tx, c, rules) {
+		return Plan{Write: resend(tx.Clone())}
+	}
+	if exhausted(tx) {
+		message := fmt.Sprintf("not mined in %d attempts", maxAttempts)
+		if failed := Fail(tx, batonv1.Reason_REASON_TOO_MANY_ATTEMPTS, message, now); failed != nil {
+			return Plan{Write: failed}
+		}
+		return Plan{Write: resend(tx.Clone())}
+	}
+	price := reprice(tx, c.Market, rules)
+	if price == nil {
+		return Plan{Write: delay(resend(tx.Clone()), batonv1.Reason_REASON_GAS_PRICE_CAP, ErrAboveCap.Error(), now)}
+	}
+	return Plan{Sign: draft(tx, price, c.Head)}
+}
+
+// wantsNewAttempt reports whether signing again could help. If not, the stored
+// bytes go out again, which costs nothing.
+func wantsNewAttempt(tx *record.Record, c Conditions, rules Rules) bool {
+	evm, offer := tx.GetEvm(), tx.Offer()
+	switch {
+	case needsNewContent(tx), evm.BumpRequested, refusedAsCheap(tx):
+		return true
+	case tx.LatestAttempt().Noop() && tx.LatestAttempt().Answer == record.Answer_ANSWER_REJECTED:
+		return true // its gas is estimated again
+	case evm.Reorged:
+		return false
+	case behindMarket(tx, c.Market, rules):
+		return true
+	case tx.Nonce() > c.Nonce, rules.FirstComeFirstServed:
+		return false // an earlier nonce, or the sequencer, is what it waits for
+	case offer.Answer == record.Answer_ANSWER_BUSY, offer.Answer == record.Answer_ANSWER_INSUFFICIENT_FUNDS:
+		return false
+	case c.Dropped && offer.Accepted && !offer.Resent:
+		return false // once: a pool that drops it again wants more
+	default:
+		// On a stalled chain one bump is worth a try, and no more.
+		return len(evm.Attempts) == 1 || c.Head > tx.LatestAttempt().Head
+	}
+}
+
+// resend marks the offer as undelivered. Its broadcast then resets last_broadcast_at.
+func resend(tx *record.Record) *record.Record {
+	offer, evm := tx.Offer(), tx.GetEvm()
+	offer.Answer, offer.Resent = record.Answer_ANSWER_UNSPECIFIED, true
+	evm.BumpRequested, evm.Reorged = false, false
+	return tx
+}

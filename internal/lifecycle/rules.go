@@ -1,0 +1,100 @@
+// Package lifecycle is everything that can happen to a transaction, as rules.
+//
+// A rule takes a record, what was seen and the time, and returns a changed copy,
+// or nil for no change. It has no clock, node or store, so the same inputs give
+// the same result. The one exception is Observer, which reads through View.
+//
+// Each returned copy holds at most one new event, and is written only if the
+// record it was made from is still the latest.
+package lifecycle
+
+import (
+	"math/big"
+	"slices"
+	"time"
+
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// Rules are a network's settings and a relayer's policies, as the lifecycle needs them.
+type Rules struct {
+	Network             string
+	InitialDelaySeconds uint32
+	RetryDelaySeconds   *uint32
+
+	ResubmitAfter     time.Duration // zero to go by speed
+	HashRecoveryAfter time.Duration
+
+	BreakerConsecutive time.Duration
+	BreakerTotal       time.Duration
+	BreakerHolds       bool
+
+	EIP1559     bool
+	GasPriceCap *big.Int // nil for none
+	MinTip      *big.Int
+	// FirstComeFirstServed is true of a sequencer with no pool, where paying more
+	// than the market gains nothing.
+	FirstComeFirstServed bool
+
+	ExplainReverts bool
+}
+
+// NewRules returns the rules of a relayer. It checks the network's ranges again,
+// since a configuration need not come from a file.
+func NewRules(network config.Network, policies config.Policies) (Rules, error) {
+	if err := network.Check(); err != nil {
+		return Rules{}, err
+	}
+	evm := network.EVM
+	return Rules{
+		Network:              network.Name,
+		InitialDelaySeconds:  evm.InitialDelaySeconds,
+		RetryDelaySeconds:    evm.RetryDelaySeconds,
+		ResubmitAfter:        evm.ResubmitAfter,
+		HashRecoveryAfter:    evm.HashRecoveryAfter,
+		BreakerConsecutive:   evm.BreakerConsecutive,
+		BreakerTotal:         evm.BreakerTotal,
+		BreakerHolds:         evm.BreakerAction == config.BreakerHold,
+		EIP1559:              policies.EIP1559Pricing,
+		GasPriceCap:          policies.GasPriceCap,
+		MinTip:               evm.MinPriorityFee,
+		FirstComeFirstServed: slices.Contains(network.Tags, config.TagArbitrum) || slices.Contains(network.Tags, config.TagNoMempool),
+		ExplainReverts:       policies.IncludeRevertData,
+	}, nil
+}
+
+// pace is what a speed means.
+type pace struct {
+	// rank indexes Market.Tips.
+	rank int
+	// window is how long a transaction stays unmined before it is resubmitted.
+	window time.Duration
+	// baseFeePercent is how far the base fee may rise before the fee cap is too low.
+	baseFeePercent int64
+	// legacyPercent is a legacy price's premium, all of which is paid.
+	legacyPercent int64
+}
+
+var paces = map[batonv1.Speed]pace{
+	batonv1.Speed_SPEED_SAFE_LOW: {0, 10 * time.Minute, 125, 100},
+	batonv1.Speed_SPEED_AVERAGE:  {1, 5 * time.Minute, 150, 110},
+	batonv1.Speed_SPEED_FAST:     {2, 3 * time.Minute, 200, 125},
+	batonv1.Speed_SPEED_FASTEST:  {3, 2 * time.Minute, 300, 150},
+}
+
+func paceOf(tx *record.Record) pace {
+	if p, ok := paces[tx.LatestPayload().GetSpeed()]; ok {
+		return p
+	}
+	return paces[batonv1.Speed_SPEED_FAST]
+}
+
+// Window is how long after its last broadcast a transaction is resubmitted.
+func (r Rules) Window(tx *record.Record) time.Duration {
+	if r.ResubmitAfter > 0 {
+		return r.ResubmitAfter
+	}
+	return paceOf(tx).window
+}
