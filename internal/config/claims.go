@@ -66,7 +66,7 @@ func keystoreAddress(path string) (common.Address, bool) {
 	var keystore struct {
 		Address string `json:"address"`
 	}
-	data, err := readFile(path)
+	data, err := ReadText(path)
 	if err != nil || json.Unmarshal(data, &keystore) != nil || !common.IsHexAddress(keystore.Address) {
 		return common.Address{}, false
 	}

@@ -6,13 +6,17 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // maxFileBytes bounds every file read. A network takes about 500 bytes.
 const maxFileBytes = 1 << 20
 
-// readFile reads a file of bounded size. Its errors leave naming the file to the caller.
-func readFile(path string) ([]byte, error) {
+// ReadText reads a file of bounded size, in UTF-8 or as its byte order mark says.
+// Its errors leave naming the file to the caller.
+func ReadText(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, withoutPath(err)
@@ -25,7 +29,8 @@ func readFile(path string) ([]byte, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("larger than the limit of %d MiB", maxFileBytes>>20)
 	}
-	return data, nil
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return data, err
 }
 
 func withoutPath(err error) error {

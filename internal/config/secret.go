@@ -37,7 +37,7 @@ func (s Secret) Reveal() (string, error) {
 		}
 		return value, nil
 	case SecretFile:
-		data, err := readFile(s.Value)
+		data, err := ReadText(s.Value)
 		if err != nil {
 			return "", fmt.Errorf("secret file %s: %w", s.Value, err)
 		}

@@ -10,8 +10,6 @@ import (
 	"github.com/goccy/go-yaml/ast"
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // syntaxError is a problem that stops a file from being read any further.
@@ -30,11 +28,7 @@ var blankLines = regexp.MustCompile(`(?m)^[ \t]+$`)
 
 // parseFile reads a JSON or YAML file. JSON is YAML, so the extension does not matter.
 func parseFile(path string) (*node, error) {
-	data, err := readFile(path)
-	if err != nil {
-		return nil, err
-	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	data, err := ReadText(path)
 	if err != nil {
 		return nil, err
 	}

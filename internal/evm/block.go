@@ -29,8 +29,9 @@ func (b *blockID) check() error {
 // header is a block with its transactions' hashes.
 type header struct {
 	blockID
-	BaseFee      *hexutil.Big  `json:"baseFeePerGas"`
-	Transactions []common.Hash `json:"transactions"`
+	BaseFee      *hexutil.Big   `json:"baseFeePerGas"`
+	GasLimit     hexutil.Uint64 `json:"gasLimit"`
+	Transactions []common.Hash  `json:"transactions"`
 }
 
 // block is a block with its transactions.

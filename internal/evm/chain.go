@@ -79,10 +79,15 @@ func (c *Chain) tagged(tag string) bool { return slices.Contains(c.network.Tags,
 
 // View implements lifecycle.Chain.
 func (c *Chain) View(ctx context.Context, fresh bool) (lifecycle.View, error) {
+	read := c.Recent
 	if fresh {
-		return c.Fresh(ctx)
+		read = c.Fresh
 	}
-	return c.Recent(ctx)
+	view, err := read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return view, nil
 }
 
 // Recent returns the view that all callers share, whose head is at most 250 ms old.

@@ -23,10 +23,7 @@ func (c *Chains) For(relayer config.Relayer) (*Chain, error) {
 	if len(urls) == 0 {
 		urls = relayer.Network.RPCURLs
 	}
-	key := fmt.Sprintf("%q", relayer.Network.Name)
-	for _, url := range urls {
-		key += fmt.Sprintf(" %q %d %d", url.URL, url.Weight, url.RequestsPerSecond)
-	}
+	key := fmt.Sprintf("%q %#v", relayer.Network.Name, urls)
 	if c.chains[key] == nil {
 		chain, err := NewChain(relayer.Network, urls, c.log)
 		if err != nil {

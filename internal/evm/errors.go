@@ -137,6 +137,7 @@ func refusesBatch(err error, calls []rpc.BatchElem) bool {
 		return notAList
 	}
 	return slices.ContainsFunc(calls, func(call rpc.BatchElem) bool {
-		return errors.Is(call.Error, rpc.ErrMissingBatchResponse) || mentions(call.Error, "batch", "response too large")
+		return errors.Is(call.Error, rpc.ErrMissingBatchResponse) ||
+			mentions(call.Error, "batch", "response too large") && !mentions(call.Error, "execution reverted")
 	})
 }

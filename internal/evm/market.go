@@ -104,14 +104,14 @@ func (c *Chain) noteGasPrice(price *big.Int) (lowest *big.Int) {
 // gasPriceOracle is where OP-stack chains quote the fee for posting data to L1.
 var gasPriceOracle = common.HexToAddress("0x420000000000000000000000000000000000000F")
 
-// L1Fee returns an upper estimate of what a transaction of some size pays for
-// L1 data, on top of its gas. It is zero except on OP-stack chains.
-func (v *View) L1Fee(ctx context.Context, size int) (*big.Int, error) {
+// L1Fee returns an upper estimate of what a call pays for L1 data, on top of its
+// gas. It is zero except on OP-stack chains.
+func (v *View) L1Fee(ctx context.Context, of lifecycle.Call) (*big.Int, error) {
 	if !v.chain.tagged(config.TagOptimism) {
 		return new(big.Int), nil
 	}
 	// Sizes are rounded up to a power of two, so that a burst shares a few quotes.
-	size = 1 << bits.Len(uint(size))
+	size := 1 << bits.Len(uint(Size(v.chain.network.EVM.ChainID, of)))
 	return v.l1Fees.At(size).Get(ctx, marketAge, func(ctx context.Context) (*big.Int, error) {
 		quote, err := call[hexutil.Bytes](ctx, v.chain.client, "eth_call", map[string]any{"to": gasPriceOracle, "data": l1FeeCall(size)}, "latest")
 		if err != nil {

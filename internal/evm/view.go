@@ -44,6 +44,9 @@ type reads struct {
 // Head returns the number of the newest block.
 func (v *View) Head() uint64 { return v.head.number() }
 
+// GasLimit returns the newest block's, or 0 if the node left it out.
+func (v *View) GasLimit() uint64 { return uint64(v.head.GasLimit) }
+
 // Nonce returns how many nonces an address has used.
 func (v *View) Nonce(ctx context.Context, address common.Address) (uint64, error) {
 	read := func(ctx context.Context) (uint64, error) {

@@ -44,14 +44,19 @@ type Queue struct {
 	log    *slog.Logger
 }
 
+// New returns the queues on a connection.
+func New(conn *broker.Conn, log *slog.Logger) *Queue {
+	return &Queue{conn: conn, checks: broker.NewCommitter(conn), log: log}
+}
+
 // Open creates the streams that are missing.
-func Open(ctx context.Context, conn *broker.Conn, log *slog.Logger) (*Queue, error) {
+func (q *Queue) Open(ctx context.Context) error {
 	for _, stream := range []jetstream.StreamConfig{checksStream, commandsStream} {
-		if _, err := conn.EnsureStream(ctx, stream); err != nil {
-			return nil, err
+		if _, err := q.conn.EnsureStream(ctx, stream); err != nil {
+			return err
 		}
 	}
-	return &Queue{conn: conn, checks: broker.NewCommitter(conn), log: log}, nil
+	return nil
 }
 
 // consume passes the messages under filter to handle until ctx ends. It creates

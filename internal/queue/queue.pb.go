@@ -28,7 +28,7 @@ const (
 	CommandKind_COMMAND_KIND_UNSPECIFIED CommandKind = 0
 	// A check found that the transaction needs signing or broadcasting.
 	CommandKind_COMMAND_KIND_RESUBMIT CommandKind = 1
-	// A caller canceled, replaced or bumped it.
+	// A caller canceled, replaced or bumped it, or a node refused it.
 	CommandKind_COMMAND_KIND_AMEND CommandKind = 2
 	// The key's lowest unused nonce belongs to no live transaction.
 	CommandKind_COMMAND_KIND_REPAIR CommandKind = 3

@@ -136,6 +136,32 @@ func collect(tree *btree.BTreeG[slot], from, to uint64, limit int) (entries []En
 	return entries
 }
 
+// Lowest returns the lowest nonce, at or above from, of the key's records that
+// are not known to be in a block.
+func (l *Live) Lowest(key record.Key, from uint64) (nonce uint64, ok bool) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if line := l.lines[key]; line != nil {
+		line.signed.AscendGreaterOrEqual(slot{order: from}, func(s slot) bool {
+			nonce, ok = s.order, s.entry.GetEvm().Inclusion == nil
+			return !ok
+		})
+	}
+	return nonce, ok
+}
+
+// Keys returns the keys on a chain that have signed records.
+func (l *Live) Keys(chainID uint64) (keys []record.Key) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	for key, line := range l.lines {
+		if key.ChainID == chainID && line.signed.Len() > 0 {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
 // Load counts the key's live records.
 func (l Line) Load() Load {
 	l.live.mu.RLock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/batonrelay/baton/internal/broker"
@@ -81,4 +82,34 @@ func (s *Store) Advance(ctx context.Context, key record.Key, next uint64) (Count
 			return counter, err
 		}
 	}
+}
+
+// Claim says which record owns a nonce.
+type Claim struct {
+	TransactionID string
+
+	subject  string
+	revision uint64
+}
+
+// Claim reads a nonce's claim, or fails with ErrNotFound.
+func (s *Store) Claim(ctx context.Context, key record.Key, nonce uint64) (Claim, error) {
+	var pointer record.Pointer
+	subject := nonceSubject(key, nonce)
+	revision, err := s.read(ctx, subject, &pointer)
+	if errors.Is(err, wire.ErrUndecodable) {
+		err = nil // it names no record, but it still keeps others out
+	}
+	return Claim{TransactionID: pointer.TransactionId, subject: subject, revision: revision}, err
+}
+
+// Release removes a claim whose record will never use the nonce. A later claim stays.
+func (s *Store) Release(ctx context.Context, claim Claim) error {
+	return s.purge(ctx, claim.subject, jetstream.WithPurgeSequence(claim.revision+1))
+}
+
+func (s *Store) purge(ctx context.Context, subject string, options ...jetstream.StreamPurgeOpt) error {
+	ctx, cancel := context.WithTimeout(ctx, broker.Timeout)
+	defer cancel()
+	return broker.Classify(s.stream.Purge(ctx, append(options, jetstream.WithPurgeSubject(subject))...))
 }

@@ -43,18 +43,21 @@ type Store struct {
 	log       *slog.Logger
 }
 
+// New returns a store that can be used once Open has succeeded.
+func New(conn *broker.Conn, log *slog.Logger) *Store {
+	return &Store{conn: conn, committer: broker.NewCommitter(conn), live: newLive(), log: log}
+}
+
 // Open creates the stream if it is missing, and loads the live records. Follow
 // keeps them current.
-func Open(ctx context.Context, conn *broker.Conn, log *slog.Logger) (*Store, error) {
-	stream, err := conn.EnsureStream(ctx, recordsStream)
-	if err != nil {
-		return nil, err
+func (s *Store) Open(ctx context.Context) (err error) {
+	if s.stream, err = s.conn.EnsureStream(ctx, recordsStream); err != nil {
+		return err
 	}
-	s := &Store{conn: conn, stream: stream, committer: broker.NewCommitter(conn), live: newLive(), log: log}
 	if err := s.loadLive(ctx); err != nil {
-		return nil, fmt.Errorf("load the live records: %w", err)
+		return fmt.Errorf("load the live records: %w", err)
 	}
-	return s, nil
+	return nil
 }
 
 // Live returns this process's copy of the records that are not final.
@@ -114,17 +117,8 @@ func (s *Store) Recent(ctx context.Context, id string) (Entry, error) {
 
 // ByHash finds the record that has an attempt, or was executed, under a hash.
 func (s *Store) ByHash(ctx context.Context, hash []byte) (Entry, error) {
-	return s.pointedAt(ctx, hashSubject(hash))
-}
-
-// ByNonce finds the record that owns a nonce.
-func (s *Store) ByNonce(ctx context.Context, key record.Key, nonce uint64) (Entry, error) {
-	return s.pointedAt(ctx, nonceSubject(key, nonce))
-}
-
-func (s *Store) pointedAt(ctx context.Context, subject string) (Entry, error) {
 	var pointer record.Pointer
-	if _, err := s.read(ctx, subject, &pointer); err != nil {
+	if _, err := s.read(ctx, hashSubject(hash), &pointer); err != nil {
 		return Entry{}, err
 	}
 	return s.Get(ctx, pointer.TransactionId)

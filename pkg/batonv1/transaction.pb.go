@@ -126,7 +126,9 @@ const (
 	// Fifty attempts went unmined.
 	Reason_REASON_TOO_MANY_ATTEMPTS Reason = 16
 	// A policy that allowed the request on acceptance forbade it at signing.
-	Reason_REASON_POLICY             Reason = 17
+	Reason_REASON_POLICY Reason = 17
+	// Its stored data is damaged.
+	Reason_REASON_UNREADABLE         Reason = 18
 	Reason_REASON_INSUFFICIENT_FUNDS Reason = 30
 	Reason_REASON_SIGNER_UNAVAILABLE Reason = 31
 	Reason_REASON_CHAIN_UNAVAILABLE  Reason = 32
@@ -153,6 +155,7 @@ var (
 		15: "REASON_CIRCUIT_BREAKER",
 		16: "REASON_TOO_MANY_ATTEMPTS",
 		17: "REASON_POLICY",
+		18: "REASON_UNREADABLE",
 		30: "REASON_INSUFFICIENT_FUNDS",
 		31: "REASON_SIGNER_UNAVAILABLE",
 		32: "REASON_CHAIN_UNAVAILABLE",
@@ -173,6 +176,7 @@ var (
 		"REASON_CIRCUIT_BREAKER":     15,
 		"REASON_TOO_MANY_ATTEMPTS":   16,
 		"REASON_POLICY":              17,
+		"REASON_UNREADABLE":          18,
 		"REASON_INSUFFICIENT_FUNDS":  30,
 		"REASON_SIGNER_UNAVAILABLE":  31,
 		"REASON_CHAIN_UNAVAILABLE":   32,
@@ -1288,7 +1292,7 @@ const file_baton_v1_transaction_proto_rawDesc = "" +
 	"\x1bTRANSACTION_STATUS_REVERTED\x10\x06\x12\x1d\n" +
 	"\x19TRANSACTION_STATUS_FAILED\x10\a\x12\x1f\n" +
 	"\x1bTRANSACTION_STATUS_CANCELED\x10\b\x12\x1e\n" +
-	"\x1aTRANSACTION_STATUS_EXPIRED\x10\t*\xf5\x03\n" +
+	"\x1aTRANSACTION_STATUS_EXPIRED\x10\t*\x8c\x04\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19REASON_EXECUTION_REVERTED\x10\x01\x12\x1e\n" +
@@ -1302,7 +1306,8 @@ const file_baton_v1_transaction_proto_rawDesc = "" +
 	"\x12REASON_NONCE_TAKEN\x10\x0e\x12\x1a\n" +
 	"\x16REASON_CIRCUIT_BREAKER\x10\x0f\x12\x1c\n" +
 	"\x18REASON_TOO_MANY_ATTEMPTS\x10\x10\x12\x11\n" +
-	"\rREASON_POLICY\x10\x11\x12\x1d\n" +
+	"\rREASON_POLICY\x10\x11\x12\x15\n" +
+	"\x11REASON_UNREADABLE\x10\x12\x12\x1d\n" +
 	"\x19REASON_INSUFFICIENT_FUNDS\x10\x1e\x12\x1d\n" +
 	"\x19REASON_SIGNER_UNAVAILABLE\x10\x1f\x12\x1c\n" +
 	"\x18REASON_CHAIN_UNAVAILABLE\x10 \x12\x14\n" +

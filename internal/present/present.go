@@ -1,0 +1,134 @@
+// Package present turns stored records into the API's messages.
+package present
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// MaxResponse stays below the 4 MiB that gRPC clients take by default.
+const MaxResponse = 3500 << 10
+
+// Transaction returns all of a record, with the data and logs stored beside it.
+func Transaction(ctx context.Context, records *store.Store, tx *record.Record) (*batonv1.Transaction, error) {
+	shown := Outline(tx)
+	evm := shown.GetEvm()
+	if evm == nil {
+		return shown, nil
+	}
+	data, err := records.Load(ctx, tx.Id, tx.Payload(evm.PayloadVersion).GetData())
+	if err != nil {
+		return nil, err
+	}
+	evm.Data = hex(data)
+
+	if stored := tx.GetEvm().GetInclusion().GetLogs(); stored != nil {
+		if stored.Size < MaxResponse {
+			if evm.Receipt.Logs, err = logs(ctx, records, tx.Id, stored); err != nil {
+				return nil, err
+			}
+		}
+		if evm.Receipt.LogsOmitted = evm.Receipt.Logs == nil || proto.Size(shown) > MaxResponse; evm.Receipt.LogsOmitted {
+			evm.Receipt.Logs = nil
+		}
+	}
+	return shown, nil
+}
+
+// Outline is Transaction without the data and the logs.
+func Outline(tx *record.Record) *batonv1.Transaction {
+	shown := &batonv1.Transaction{
+		Id: tx.Id, RelayerId: tx.RelayerId, RequestId: tx.RequestId, Network: tx.Network, OrderingKey: tx.OrderingKey,
+		Status: tx.Status, Reason: tx.Reason, Message: tx.Message, Hash: hex(tx.Hash()),
+		CreatedAt: tx.CreatedAt, SentAt: tx.SentAt, LastBroadcastAt: tx.LastBroadcastAt,
+		MinedAt: tx.MinedAt, FinishedAt: tx.FinishedAt, ValidUntil: tx.ValidUntil,
+		Sequence: tx.Sequence, History: tx.History, Pruned: tx.Pruned,
+	}
+	if tx.GetEvm() != nil && !tx.Pruned {
+		shown.Details = &batonv1.Transaction_Evm{Evm: evmTransaction(tx)}
+	}
+	return shown
+}
+
+func evmTransaction(tx *record.Record) *batonv1.EvmTransaction {
+	stored, version := tx.GetEvm(), tx.Version()
+	if ran := stored.Inclusion.GetPayloadVersion(); ran != 0 {
+		version = ran
+	}
+	payload := tx.Payload(version)
+	shown := &batonv1.EvmTransaction{
+		ChainId: stored.ChainId, From: address(stored.From), Nonce: stored.Nonce, PayloadVersion: version,
+		To: address(payload.GetTo()), Value: wei(payload.GetValue()), GasLimit: payload.GetGasLimit(), Speed: payload.GetSpeed(),
+	}
+	if tx.Filler() {
+		shown.To = shown.From
+	}
+	for _, a := range stored.Attempts {
+		shown.Attempts = append(shown.Attempts, attempt(a))
+	}
+	if in := stored.Inclusion; in != nil {
+		shown.Receipt = &batonv1.EvmReceipt{
+			TransactionHash: hex(in.Hash), BlockNumber: in.BlockNumber, BlockHash: hex(in.BlockHash), TransactionIndex: in.TransactionIndex,
+			Success: in.Success, GasUsed: in.GasUsed, EffectiveGasPrice: wei(in.EffectiveGasPrice), Fee: wei(in.Fee),
+			ContractAddress: address(in.ContractAddress), Attempt: in.Attempt, PayloadVersion: in.PayloadVersion,
+			RevertReason: in.RevertReason, RevertData: hex(in.RevertData),
+		}
+	}
+	return shown
+}
+
+func attempt(a *record.Attempt) *batonv1.EvmAttempt {
+	shown := &batonv1.EvmAttempt{
+		Kind: a.Kind, PayloadVersion: a.PayloadVersion, Hash: hex(a.Hash), GasLimit: a.GasLimit,
+		SignedAt: a.SignedAt, Head: a.Head, Error: a.Error,
+	}
+	if a.Price.GetLegacy() {
+		shown.GasPrice = a.Price.Fee().String()
+	} else {
+		shown.MaxFeePerGas, shown.MaxPriorityFeePerGas = a.Price.Fee().String(), a.Price.Tip().String()
+	}
+	return shown
+}
+
+func logs(ctx context.Context, records *store.Store, id string, blob *record.Blob) ([]*batonv1.EvmLog, error) {
+	encoded, err := records.Load(ctx, id, blob)
+	if err != nil {
+		return nil, err
+	}
+	var stored record.Logs
+	if err := proto.Unmarshal(encoded, &stored); err != nil {
+		return nil, fmt.Errorf("logs of transaction %s: %w", id, err)
+	}
+	shown := make([]*batonv1.EvmLog, len(stored.Logs))
+	for i, log := range stored.Logs {
+		shown[i] = &batonv1.EvmLog{Address: address(log.Address), Data: hexutil.Encode(log.Data), LogIndex: log.Index}
+		for _, topic := range log.Topics {
+			shown[i].Topics = append(shown[i].Topics, hex(topic))
+		}
+	}
+	return shown, nil
+}
+
+func hex(data []byte) string {
+	if len(data) == 0 {
+		return ""
+	}
+	return hexutil.Encode(data)
+}
+
+func address(data []byte) string {
+	if len(data) == 0 {
+		return ""
+	}
+	return common.BytesToAddress(data).Hex()
+}
+
+func wei(amount []byte) string { return record.Wei(amount).String() }

@@ -1,0 +1,200 @@
+// Package server runs Baton's services: it connects them to NATS, serves their
+// gRPC methods beside health and metrics, and stops them in order.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/evm"
+	"github.com/batonrelay/baton/internal/lease"
+	"github.com/batonrelay/baton/internal/queue"
+	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/internal/wire"
+)
+
+// drainTimeout is how long calls in hand may take to finish at shutdown.
+const drainTimeout = 10 * time.Second
+
+// Env is what the services of one process share.
+type Env struct {
+	Config  *config.Config
+	Store   *store.Store
+	Queue   *queue.Queue
+	Leases  *lease.Leases
+	Chains  *evm.Chains
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
+}
+
+// Service is the submitter or the poller. Its methods are called, and its Run
+// begins, only once the store is open.
+type Service interface {
+	Register(grpc.ServiceRegistrar)
+	// Run does the background work until ctx ends, and finishes what is in hand.
+	Run(ctx context.Context)
+}
+
+// Builder makes a Service. It contacts nothing.
+type Builder func(Env) (Service, error)
+
+// Server is the services of one process, and their listeners.
+type Server struct {
+	env      Env
+	conn     *broker.Conn
+	services []Service
+	registry *prometheus.Registry
+
+	grpc   *grpc.Server
+	health *health.Server
+
+	grpcListener, httpListener net.Listener
+
+	opened chan struct{}
+	// draining ends when shutdown begins.
+	draining context.Context
+	drain    context.CancelFunc
+}
+
+// New builds the services and opens the listeners. NATS need not be up yet.
+func New(cfg *config.Config, flags Flags, nats NATSFlags, log *slog.Logger, builders ...Builder) (_ *Server, err error) {
+	for _, warning := range cfg.Warnings {
+		log.Warn(warning)
+	}
+	s := &Server{registry: prometheus.NewRegistry(), health: health.NewServer(), opened: make(chan struct{})}
+	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	if s.conn, err = broker.Connect(nats.NATSURL, nats.NATSReplicas, log); err != nil {
+		return nil, err
+	}
+	s.draining, s.drain = context.WithCancel(context.Background())
+	s.env = Env{
+		Config: cfg, Store: store.New(s.conn, log), Queue: queue.New(s.conn, log), Leases: lease.New(s.conn, log),
+		Chains: evm.NewChains(log), Metrics: s.registry, Log: log,
+	}
+	if err := s.build(flags, builders); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) build(flags Flags, builders []Builder) (err error) {
+	for _, build := range builders {
+		service, err := build(s.env)
+		if err != nil {
+			return err
+		}
+		s.services = append(s.services, service)
+	}
+	if s.grpc, err = s.newGRPC(); err != nil {
+		return err
+	}
+	if s.grpcListener, err = net.Listen("tcp", flags.GRPCAddr); err != nil {
+		return fmt.Errorf("--grpc-addr: %w", err)
+	}
+	if s.httpListener, err = net.Listen("tcp", flags.HTTPAddr); err != nil {
+		return errors.Join(fmt.Errorf("--http-addr: %w", err), s.grpcListener.Close())
+	}
+	return nil
+}
+
+func (s *Server) close() {
+	s.drain()
+	s.env.Chains.Close()
+	s.conn.Close()
+}
+
+// GRPCAddr is where gRPC is served.
+func (s *Server) GRPCAddr() string { return s.grpcListener.Addr().String() }
+
+// HTTPAddr is where health and metrics are served.
+func (s *Server) HTTPAddr() string { return s.httpListener.Addr().String() }
+
+// Opened closes once the store is open and calls are answered.
+func (s *Server) Opened() <-chan struct{} { return s.opened }
+
+// Run serves until ctx ends. Then readiness drops, watchers are told to resume,
+// calls and background work in hand finish, and leases are released.
+func (s *Server) Run(ctx context.Context) error {
+	defer s.close()
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+
+	var serving sync.WaitGroup
+	defer serving.Wait()
+	web := &http.Server{Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second}
+	defer func() { _ = web.Close() }()
+	serving.Go(func() { fail(listenerError{web.Serve(s.httpListener)}) })
+	serving.Go(func() { fail(listenerError{s.grpc.Serve(s.grpcListener)}) })
+	serving.Go(func() { s.reportHealth(ctx) })
+	defer s.grpc.Stop()
+	s.env.Log.Info("listening", "grpc", s.GRPCAddr(), "http", s.HTTPAddr())
+
+	if err := broker.Persist(ctx, s.env.Log, "open the store", func() error { return s.open(ctx) }, wire.ErrNewerFormat); ctx.Err() == nil && err != nil {
+		fail(err)
+		return err
+	}
+	if ctx.Err() == nil {
+		s.work(ctx)
+	}
+	if broken, ok := errors.AsType[listenerError](context.Cause(ctx)); ok {
+		return broken.error
+	}
+	return nil
+}
+
+type listenerError struct{ error }
+
+func (s *Server) open(ctx context.Context) error {
+	if err := s.env.Store.Open(ctx); err != nil {
+		return err
+	}
+	return s.env.Queue.Open(ctx)
+}
+
+// work stops things in the reverse of the order in which they need each other.
+func (s *Server) work(ctx context.Context) {
+	defer background(ctx, s.env.Store.Follow)()
+	var runs []func(context.Context)
+	for _, service := range s.services {
+		runs = append(runs, service.Run)
+	}
+	defer background(ctx, runs...)()
+
+	close(s.opened)
+	s.setHealth()
+	s.env.Log.Info("ready")
+	<-ctx.Done()
+
+	s.env.Log.Info("draining")
+	s.health.Shutdown()
+	s.drain()
+	defer time.AfterFunc(drainTimeout, s.grpc.Stop).Stop()
+	s.grpc.GracefulStop()
+}
+
+// background starts jobs that outlive ctx, and returns the function that ends them.
+func background(ctx context.Context, jobs ...func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	for _, job := range jobs {
+		running.Go(func() { job(ctx) })
+	}
+	return func() {
+		cancel()
+		running.Wait()
+	}
+}

@@ -1,0 +1,44 @@
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/batonrelay/baton/internal/record"
+)
+
+const strandedInterval = 30 * time.Second
+
+// ReportStranded raises the alarm, until ctx ends, over live transactions that a
+// change of configuration has left a service unable to work. They are not failed,
+// since a signed one may be mined, and another replica may still work them.
+func ReportStranded(ctx context.Context, env Env, service, advice string, stranded func(*record.Record) bool) {
+	gauge := promauto.With(env.Metrics).NewGauge(prometheus.GaugeOpts{
+		Name:        "baton_stranded_transactions",
+		Help:        "Live transactions whose key or network is missing from this replica's configuration.",
+		ConstLabels: prometheus.Labels{"service": service},
+	})
+	for {
+		counts, examples, total := make(map[record.Key]int), make(map[record.Key]*record.Record), 0
+		for _, entry := range env.Store.Live().All() {
+			if stranded(entry.Record) {
+				counts[entry.Key()]++
+				examples[entry.Key()] = entry.Record
+				total++
+			}
+		}
+		gauge.Set(float64(total))
+		for key, tx := range examples {
+			env.Log.Error("live transactions are stranded: "+advice, "count", counts[key],
+				"relayer", tx.RelayerId, "network", tx.Network, "chain_id", key.ChainID, "address", key.Address.Hex(), "transaction", tx.Id)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(strandedInterval):
+		}
+	}
+}
