@@ -1,0 +1,185 @@
+// Package check is the status check: read the record, look at the chain, and
+// do what the lifecycle says.
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/internal/queue"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/server"
+	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/internal/wire"
+	"github.com/batonrelay/baton/pkg/retry"
+)
+
+const (
+	// maxLooks is how often one check starts again, after a reorg or a lost race.
+	maxLooks = 6
+	// readTimeout leaves a check the time to record that the chain did not answer.
+	readTimeout = queue.CheckTimeout - broker.Timeout
+)
+
+// Checker checks the transactions of every network.
+type Checker struct {
+	Networks []*Network
+
+	store *store.Store
+	queue *queue.Queue
+	log   *slog.Logger
+}
+
+// New returns the checker of the networks that relayers use.
+func New(env server.Env) (*Checker, error) {
+	c := &Checker{store: env.Store, queue: env.Queue, log: env.Log}
+	for _, relayer := range env.Config.Relayers {
+		if err := c.addRelayer(env, relayer); err != nil {
+			return nil, fmt.Errorf("relayer %q: %w", relayer.ID, err)
+		}
+	}
+	return c, nil
+}
+
+// Queued is the handler of a queued check.
+func (c *Checker) Queued(ctx context.Context, check *queue.StatusCheck) error {
+	entry, err := c.store.Recent(ctx, check.TransactionId)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return retry.Abort{Err: fmt.Errorf("transaction %s has no record", check.TransactionId)}
+	case errors.Is(err, wire.ErrUndecodable):
+		return retry.Abort{Err: err}
+	case err != nil:
+		return err
+	}
+	_, err = c.Check(ctx, entry)
+	return err
+}
+
+// Check returns the record as it leaves it. The error is nil if that is final,
+// retry.NotYetFinal if the check worked, and otherwise why it failed.
+func (c *Checker) Check(ctx context.Context, entry store.Entry) (store.Entry, error) {
+	return c.check(ctx, entry, true)
+}
+
+// errLookAgain is the result of a look that leaves more to do at once.
+var errLookAgain = errors.New("look again")
+
+// check counts a failure to read the chain toward the breaker, if told to.
+func (c *Checker) check(ctx context.Context, entry store.Entry, counted bool) (store.Entry, error) {
+	for range maxLooks {
+		if entry.Final() {
+			return entry, nil
+		}
+		after, err := c.look(ctx, entry, counted)
+		if errors.Is(err, broker.ErrConflict) {
+			if after, err = c.store.Get(ctx, entry.Id); err != nil {
+				return entry, err
+			}
+		} else if !errors.Is(err, errLookAgain) {
+			return after, err
+		}
+		entry = after
+	}
+	return entry, retry.NotYetFinal{WaitingFor: "a record that others keep writing"}
+}
+
+func (c *Checker) look(ctx context.Context, entry store.Entry, counted bool) (store.Entry, error) {
+	began := time.Now()
+	if !entry.Signed() {
+		// Nothing of it can be on the chain, so its end needs no read.
+		if expired := lifecycle.Expire(entry.Record, began); expired != nil {
+			return c.write(ctx, entry, expired)
+		}
+	}
+	r, err := c.routeOf(entry.Record)
+	if err != nil {
+		return entry, err
+	}
+	reading, cancel := context.WithTimeout(ctx, readTimeout)
+	seen, err := r.observer.Observe(reading, entry.Record, r.rules, began)
+	cancel()
+	switch {
+	case err == nil:
+		return c.act(ctx, entry, lifecycle.Next(entry.Record, seen, r.rules, time.Now()), seen.Standing)
+	case counted && ctx.Err() == nil:
+		return c.fail(ctx, entry, lifecycle.Failing(entry.Record, err.Error(), r.rules, began, time.Now()), err)
+	default:
+		return entry, err
+	}
+}
+
+func (c *Checker) act(ctx context.Context, entry store.Entry, step lifecycle.Step, at lifecycle.Standing) (_ store.Entry, err error) {
+	if step.AdvanceTo != 0 {
+		if _, err := c.store.Advance(ctx, entry.Key(), step.AdvanceTo); err != nil {
+			return entry, err
+		}
+	}
+	if entry, err = c.write(ctx, entry, step.Write); err != nil || entry.Final() {
+		return entry, err
+	}
+	if step.Again {
+		c.log.Warn("a reorg removed a transaction's block", "transaction", entry.Id, "network", entry.Network)
+		return entry, errLookAgain
+	}
+	if step.Resubmit {
+		err = c.queue.Ask(ctx, queue.CommandKind_COMMAND_KIND_RESUBMIT, entry.Record)
+	}
+	if step.Repair {
+		err = errors.Join(err, c.queue.Ask(ctx, queue.CommandKind_COMMAND_KIND_REPAIR, entry.Record))
+	}
+	if err != nil {
+		return entry, err
+	}
+	return entry, retry.NotYetFinal{WaitingFor: lifecycle.WaitingFor(entry.Record, at)}
+}
+
+// fail stores a failure to read the chain, so that the next check knows of the run.
+func (c *Checker) fail(ctx context.Context, entry store.Entry, next *record.Record, cause error) (store.Entry, error) {
+	before := entry.GetFailures()
+	entry, err := c.write(ctx, entry, next)
+	if err != nil {
+		return entry, fmt.Errorf("%v; and then: %w", cause, err) //nolint:errorlint // the store's error decides what follows
+	}
+	if entry.GetFailures().GetTripped() && !before.GetTripped() {
+		c.log.Error("the circuit breaker tripped", "transaction", entry.Id, "network", entry.Network, "error", cause)
+	}
+	if entry.Final() {
+		return entry, nil
+	}
+	return entry, retry.Failure{Err: cause, Preceding: int(before.GetChecks())}
+}
+
+func (c *Checker) write(ctx context.Context, entry store.Entry, next *record.Record) (store.Entry, error) {
+	if next == nil {
+		return entry, nil
+	}
+	written, err := c.store.Write(ctx, store.Change{From: entry, To: next})
+	if err != nil {
+		return entry, err
+	}
+	return written, nil
+}
+
+// WaitingFor says what a live transaction waits for, and changes nothing.
+func (c *Checker) WaitingFor(ctx context.Context, tx *record.Record) string {
+	r, err := c.routeOf(tx)
+	if err != nil {
+		return "a change of configuration: " + err.Error()
+	}
+	var at lifecycle.Standing
+	view, err := r.Chain.Recent(ctx)
+	if err == nil {
+		at.Head = view.Head()
+		at.Nonce, err = view.Nonce(ctx, tx.Key().Address)
+	}
+	if err != nil {
+		return "the chain to answer: " + err.Error()
+	}
+	return lifecycle.WaitingFor(tx, at)
+}

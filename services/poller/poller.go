@@ -1,0 +1,64 @@
+// Package poller is the service that runs the status checks. It holds no key and
+// links no signer. It is here for Baton's commands, not as a library.
+package poller
+
+import (
+	"context"
+	"sync"
+
+	"google.golang.org/grpc"
+
+	"github.com/batonrelay/baton/internal/queue"
+	"github.com/batonrelay/baton/internal/server"
+	"github.com/batonrelay/baton/internal/wire"
+	"github.com/batonrelay/baton/pkg/batonv1"
+	"github.com/batonrelay/baton/services/poller/internal/api"
+	"github.com/batonrelay/baton/services/poller/internal/check"
+)
+
+// Flags are the poller's own.
+type Flags struct {
+	MaxCheckRetries uint16 `placeholder:"N" help:"Terminate a check after this many retries, and leave its transaction to the sweep (default: no limit)."`
+}
+
+type service struct {
+	env     server.Env
+	flags   Flags
+	checker *check.Checker
+	journal *check.Journal
+}
+
+// Build is the poller's server.Builder.
+func (f Flags) Build(env server.Env) (server.Service, error) {
+	checker, err := check.New(env)
+	if err != nil {
+		return nil, err
+	}
+	return &service{env: env, flags: f, checker: checker, journal: check.NewJournal(env.Log, env.Metrics)}, nil
+}
+
+func (s *service) Register(registrar grpc.ServiceRegistrar) {
+	batonv1.RegisterStatusServiceServer(registrar, &api.Status{Checker: s.checker, Journal: s.journal, Store: s.env.Store, Queue: s.env.Queue})
+}
+
+func (s *service) Run(ctx context.Context) {
+	var jobs sync.WaitGroup
+	defer jobs.Wait()
+	for _, network := range s.checker.Networks {
+		jobs.Go(func() {
+			s.env.Queue.RunChecks(ctx, queue.Checker{
+				NetworkType: network.Type, Network: network.Name, MaxRetries: int(s.flags.MaxCheckRetries),
+				Check: s.checker.Queued, Report: s.journal.Reporter(network.Name),
+			})
+		})
+		if network.EVM.FollowHeads {
+			jobs.Go(func() {
+				s.env.Leases.Hold(ctx, "heads."+wire.Token(network.Name), func(ctx context.Context) { s.checker.FollowHeads(ctx, network) })
+			})
+		}
+	}
+	jobs.Go(func() { s.env.Leases.Hold(ctx, "sweep", s.checker.Sweep) })
+	jobs.Go(func() {
+		server.ReportStranded(ctx, s.env, "poller", "no relayer uses their network with their chain id; restore it", s.checker.Stranded)
+	})
+}

@@ -1,0 +1,139 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"math/big"
+	"time"
+
+	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/pkg/batonv1"
+	"github.com/batonrelay/baton/services/submitter/internal/intake"
+	"github.com/batonrelay/baton/services/submitter/internal/relayer"
+)
+
+// chainPatience is how long GetRelayer waits for a chain before it answers without it.
+const chainPatience = 3 * time.Second
+
+// Relayers is the RelayerService.
+type Relayers struct {
+	batonv1.UnimplementedRelayerServiceServer
+	Set    *relayer.Set
+	Intake *intake.Intake
+	Store  *store.Store
+	// Repair repairs one key's nonces.
+	Repair func(context.Context, *relayer.Key) (*batonv1.NonceRepair, error)
+}
+
+// ListRelayers implements the RPC.
+func (s *Relayers) ListRelayers(ctx context.Context, _ *batonv1.ListRelayersRequest) (*batonv1.ListRelayersResponse, error) {
+	response := new(batonv1.ListRelayersResponse)
+	for _, r := range s.Set.All {
+		shown, err := s.describe(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		response.Relayers = append(response.Relayers, shown)
+	}
+	return response, nil
+}
+
+// GetRelayer implements the RPC.
+func (s *Relayers) GetRelayer(ctx context.Context, request *batonv1.GetRelayerRequest) (*batonv1.GetRelayerResponse, error) {
+	r, err := s.Set.Get(request.RelayerId)
+	if err != nil {
+		return nil, err
+	}
+	shown, err := s.describe(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	if err := readChain(ctx, r, shown); err != nil {
+		shown.ChainError = err.Error()
+	}
+	return &batonv1.GetRelayerResponse{Relayer: shown}, nil
+}
+
+func (s *Relayers) describe(ctx context.Context, r *relayer.Relayer) (*batonv1.Relayer, error) {
+	paused, err := s.Intake.Paused(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	shown := &batonv1.Relayer{
+		Id: r.ID, Name: r.Name, Network: r.Network.Name, NetworkType: r.Network.Type, Paused: paused, Address: r.Keys[0].Address.Hex(),
+	}
+	for _, key := range r.Keys {
+		counter, err := s.Store.Counter(ctx, key.Key)
+		if err != nil {
+			return nil, err
+		}
+		load := key.Line.Load()
+		k := &batonv1.RelayerKey{SignerId: key.SignerID, Address: key.Address.Hex(), Queued: uint64(load.Queued), InFlight: uint64(load.Signed)}
+		if counter.Started() {
+			k.NextNonce = &counter.Next
+		}
+		shown.Keys, shown.Queued, shown.InFlight = append(shown.Keys, k), shown.Queued+k.Queued, shown.InFlight+k.InFlight
+	}
+	return shown, nil
+}
+
+func readChain(ctx context.Context, r *relayer.Relayer, shown *batonv1.Relayer) error {
+	ctx, cancel := context.WithTimeout(ctx, chainPatience)
+	defer cancel()
+	view, err := r.Chain.Fresh(ctx)
+	if err != nil {
+		return err
+	}
+	total := new(big.Int)
+	for i, key := range r.Keys {
+		balance, errBalance := view.Balance(ctx, key.Address)
+		nonce, errNonce := view.Nonce(ctx, key.Address)
+		if err := errors.Join(errBalance, errNonce); err != nil {
+			return err
+		}
+		shown.Keys[i].Balance, shown.Keys[i].ChainNonce = balance.String(), &nonce
+		total.Add(total, balance)
+	}
+	shown.Balance = total.String()
+	return nil
+}
+
+// PauseRelayer implements the RPC.
+func (s *Relayers) PauseRelayer(ctx context.Context, request *batonv1.PauseRelayerRequest) (*batonv1.PauseRelayerResponse, error) {
+	shown, err := s.setPaused(ctx, request.RelayerId, true)
+	return &batonv1.PauseRelayerResponse{Relayer: shown}, err
+}
+
+// ResumeRelayer implements the RPC.
+func (s *Relayers) ResumeRelayer(ctx context.Context, request *batonv1.ResumeRelayerRequest) (*batonv1.ResumeRelayerResponse, error) {
+	shown, err := s.setPaused(ctx, request.RelayerId, false)
+	return &batonv1.ResumeRelayerResponse{Relayer: shown}, err
+}
+
+func (s *Relayers) setPaused(ctx context.Context, id string, paused bool) (*batonv1.Relayer, error) {
+	r, err := s.Set.Get(id)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Intake.SetPaused(ctx, r, paused); err != nil {
+		return nil, err
+	}
+	return s.describe(ctx, r)
+}
+
+// RepairNonces implements the RPC.
+func (s *Relayers) RepairNonces(ctx context.Context, request *batonv1.RepairNoncesRequest) (*batonv1.RepairNoncesResponse, error) {
+	r, err := s.Set.Get(request.RelayerId)
+	if err != nil {
+		return nil, err
+	}
+	response := new(batonv1.RepairNoncesResponse)
+	for _, key := range r.Keys {
+		repair, err := s.Repair(ctx, key)
+		if err != nil {
+			return nil, err
+		}
+		response.Repairs = append(response.Repairs, repair)
+	}
+	return response, nil
+}

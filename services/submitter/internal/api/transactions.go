@@ -1,0 +1,183 @@
+// Package api is the submitter's gRPC methods.
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"buf.build/go/protovalidate"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/internal/present"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/pkg/batonv1"
+	"github.com/batonrelay/baton/services/submitter/internal/intake"
+	"github.com/batonrelay/baton/services/submitter/internal/relayer"
+)
+
+const (
+	defaultPageSize = 50
+	maxPageSize     = 500
+)
+
+// Transactions is the TransactionService.
+type Transactions struct {
+	batonv1.UnimplementedTransactionServiceServer
+	Relayers *relayer.Set
+	Intake   *intake.Intake
+	Store    *store.Store
+}
+
+// show presents the result of anything that returns a record.
+func (t *Transactions) show(ctx context.Context, tx *record.Record, err error) (*batonv1.Transaction, error) {
+	if err != nil {
+		return nil, err
+	}
+	return present.Transaction(ctx, t.Store, tx)
+}
+
+// SendTransaction implements the RPC.
+func (t *Transactions) SendTransaction(ctx context.Context, r *batonv1.SendTransactionRequest) (*batonv1.SendTransactionResponse, error) {
+	result := t.Intake.Send(ctx, r)[0]
+	shown, err := t.show(ctx, result.Tx, result.Err)
+	if err != nil && result.Err == nil {
+		shown, err = present.Outline(result.Tx), nil // it is accepted, and the caller must hear so
+	}
+	return &batonv1.SendTransactionResponse{Transaction: shown}, err
+}
+
+// BatchSendTransactions implements the RPC.
+func (t *Transactions) BatchSendTransactions(ctx context.Context, r *batonv1.BatchSendTransactionsRequest) (*batonv1.BatchSendTransactionsResponse, error) {
+	results := make([]*batonv1.SendResult, len(r.Requests))
+	var (
+		valid  []*batonv1.SendTransactionRequest
+		places []int
+	)
+	for i, request := range r.Requests {
+		if err := protovalidate.Validate(request); err != nil {
+			results[i] = sendResult(intake.Result{Err: err})
+		} else {
+			valid, places = append(valid, request), append(places, i)
+		}
+	}
+	if len(valid) > 0 {
+		for i, result := range t.Intake.Send(ctx, valid...) {
+			results[places[i]] = sendResult(result)
+		}
+	}
+	return &batonv1.BatchSendTransactionsResponse{Results: results}, nil
+}
+
+func sendResult(result intake.Result) *batonv1.SendResult {
+	if result.Err == nil {
+		return &batonv1.SendResult{Result: &batonv1.SendResult_Transaction{Transaction: present.Outline(result.Tx)}}
+	}
+	failure := apierror.From(result.Err)
+	return &batonv1.SendResult{Result: &batonv1.SendResult_Error{
+		Error: &batonv1.SendError{Code: int32(failure.Code), Message: failure.Message, Reason: failure.Reason},
+	}}
+}
+
+// GetTransaction implements the RPC.
+func (t *Transactions) GetTransaction(ctx context.Context, r *batonv1.GetTransactionRequest) (*batonv1.GetTransactionResponse, error) {
+	entry, err := t.find(ctx, r)
+	if err == nil && r.RelayerId != "" && entry.RelayerId != r.RelayerId {
+		err = fmt.Errorf("%w on that relayer", store.ErrNotFound)
+	}
+	shown, err := t.show(ctx, entry.Record, err)
+	return &batonv1.GetTransactionResponse{Transaction: shown}, err
+}
+
+func (t *Transactions) find(ctx context.Context, r *batonv1.GetTransactionRequest) (store.Entry, error) {
+	switch byID, byHash, byRequest := r.Id != "", r.Hash != "", r.RequestId != ""; {
+	case byID && !byHash && !byRequest:
+		return t.Store.Get(ctx, r.Id)
+	case byHash && !byID && !byRequest:
+		hash, err := intake.ParseHash("hash", r.Hash)
+		if err != nil {
+			return store.Entry{}, err
+		}
+		return t.Store.ByHash(ctx, hash)
+	case byRequest && !byID && !byHash:
+		if r.RelayerId == "" {
+			return store.Entry{}, apierror.Invalid("relayer_id", "required with request_id")
+		}
+		return t.Store.Get(ctx, record.NewID(r.RelayerId, r.RequestId))
+	default:
+		return store.Entry{}, apierror.Invalid("id", "give exactly one of id, hash and request_id")
+	}
+}
+
+// ListTransactions implements the RPC.
+func (t *Transactions) ListTransactions(ctx context.Context, r *batonv1.ListTransactionsRequest) (*batonv1.ListTransactionsResponse, error) {
+	scope := pageScope(r)
+	query := store.Query{RelayerID: r.RelayerId, Statuses: r.Statuses, Limit: min(int(r.PageSize), maxPageSize)}
+	if query.Limit == 0 {
+		query.Limit = defaultPageSize
+	}
+	var err error
+	if query.Before, err = scope.parse("page_token", r.PageToken); err != nil {
+		return nil, err
+	}
+	if err := t.known(ctx, r.RelayerId); err != nil {
+		return nil, err
+	}
+	page, next, err := t.Store.List(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+
+	response, size := new(batonv1.ListTransactionsResponse), 0
+	for i, entry := range page {
+		shown, err := t.salvage(ctx, entry)
+		if err != nil {
+			return nil, err
+		}
+		if size += proto.Size(shown); size > present.MaxResponse && i > 0 {
+			next = page[i-1].Position()
+			break
+		}
+		response.Transactions = append(response.Transactions, shown)
+	}
+	if next != 0 {
+		response.NextPageToken = scope.token(next)
+	}
+	return response, nil
+}
+
+// known tells a mistyped relayer from one that is idle, or was removed and has left records.
+func (t *Transactions) known(ctx context.Context, relayerID string) error {
+	_, unknown := t.Relayers.Get(relayerID)
+	if relayerID == "" || unknown == nil {
+		return nil
+	}
+	page, next, err := t.Store.List(ctx, store.Query{RelayerID: relayerID, Limit: 1})
+	if len(page) == 0 && next == 0 {
+		return cmp.Or(err, unknown)
+	}
+	return nil
+}
+
+// CancelTransaction implements the RPC.
+func (t *Transactions) CancelTransaction(ctx context.Context, r *batonv1.CancelTransactionRequest) (*batonv1.CancelTransactionResponse, error) {
+	tx, err := t.Intake.Cancel(ctx, r.Id)
+	shown, err := t.show(ctx, tx, err)
+	return &batonv1.CancelTransactionResponse{Transaction: shown}, err
+}
+
+// ReplaceTransaction implements the RPC.
+func (t *Transactions) ReplaceTransaction(ctx context.Context, r *batonv1.ReplaceTransactionRequest) (*batonv1.ReplaceTransactionResponse, error) {
+	tx, err := t.Intake.Replace(ctx, r.Id, r.GetEvm())
+	shown, err := t.show(ctx, tx, err)
+	return &batonv1.ReplaceTransactionResponse{Transaction: shown}, err
+}
+
+// BumpTransaction implements the RPC.
+func (t *Transactions) BumpTransaction(ctx context.Context, r *batonv1.BumpTransactionRequest) (*batonv1.BumpTransactionResponse, error) {
+	tx, err := t.Intake.Bump(ctx, r.Id)
+	shown, err := t.show(ctx, tx, err)
+	return &batonv1.BumpTransactionResponse{Transaction: shown}, err
+}

@@ -1,0 +1,82 @@
+package intake
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/internal/evm"
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/internal/queue"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// Cancel gives a request up.
+func (in *Intake) Cancel(ctx context.Context, id string) (*record.Record, error) {
+	return in.amend(ctx, id, func(tx *record.Record) (*record.Record, error) { return lifecycle.Cancel(tx, time.Now()) })
+}
+
+// Bump asks for a higher fee now.
+func (in *Intake) Bump(ctx context.Context, id string) (*record.Record, error) {
+	return in.amend(ctx, id, func(tx *record.Record) (*record.Record, error) {
+		key, err := in.relayers.KeyOf(tx)
+		if err != nil {
+			return nil, err
+		}
+		return lifecycle.RequestBump(tx, key.Relayer.Rules, time.Now())
+	})
+}
+
+// Replace gives a request a new payload. Unlike a new request it is never
+// simulated later, since failing then would cost the caller the old version too.
+func (in *Intake) Replace(ctx context.Context, id string, replacement *batonv1.EvmPayload) (*record.Record, error) {
+	payload, err := parsePayload(replacement)
+	if err != nil {
+		return nil, err
+	}
+	data := payload.Data.GetInline()
+	return in.amend(ctx, id, func(tx *record.Record) (*record.Record, error) {
+		if lifecycle.Repeats(tx, payload) {
+			return nil, nil
+		}
+		key, err := in.relayers.KeyOf(tx)
+		if err != nil {
+			return nil, err
+		}
+		if err := lifecycle.Replaceable(tx, key.Relayer.Rules); err != nil {
+			return nil, err
+		}
+		if err := key.Relayer.Allow(payload); err != nil {
+			return nil, err
+		}
+		payload.Data = record.NewBlob(data) // a write that lost a race moved it out
+		switch err := simulate(ctx, key, payload); {
+		case err == nil:
+			return lifecycle.Replace(tx, payload, key.Relayer.Rules, time.Now())
+		case errors.As(err, new(*apierror.Error)), errors.Is(err, evm.ErrNoFunds):
+			return nil, err
+		default:
+			return nil, apierror.ChainUnavailable.New("cannot simulate the replacement; give evm.gas_limit to skip that: %v", err)
+		}
+	})
+}
+
+// amend stores the wish in the record, where it cannot be lost. The command only
+// saves the wait for the next check.
+func (in *Intake) amend(ctx context.Context, id string, edit func(*record.Record) (*record.Record, error)) (*record.Record, error) {
+	entry, err := in.store.Get(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	if entry, err = in.store.Modify(ctx, entry, edit); err != nil {
+		return nil, err
+	}
+	if lifecycle.Urgent(entry.Record) {
+		if err := in.queue.Ask(ctx, queue.CommandKind_COMMAND_KIND_AMEND, entry.Record); err != nil {
+			in.log.Warn("a change waits for the next check", "transaction", id, "error", err)
+		}
+	}
+	return entry.Record, nil
+}

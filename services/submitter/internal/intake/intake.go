@@ -1,0 +1,210 @@
+// Package intake decides whether to accept what callers ask for, and stores it.
+// It runs on every replica; signing is the work of whichever one holds the key's lease.
+package intake
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/evm"
+	"github.com/batonrelay/baton/internal/fresh"
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/internal/queue"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/server"
+	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/pkg/batonv1"
+	"github.com/batonrelay/baton/services/submitter/internal/relayer"
+)
+
+const (
+	// simulationTimeout is how long a call waits for the chain before its requests
+	// are accepted unsimulated. A batch gets simulationPace more for each request.
+	simulationTimeout = 3 * time.Second
+	simulationPace    = 10 * time.Millisecond
+	// parallelItems is how many of a batch's requests are looked at together.
+	parallelItems = 32
+	// maxWrites is how often a new record is offered to a cluster that reports a
+	// conflict and yet has no such record.
+	maxWrites = 4
+)
+
+// Intake accepts requests and changes to them.
+type Intake struct {
+	relayers *relayer.Set
+	store    *store.Store
+	queue    *queue.Queue
+	log      *slog.Logger
+
+	backlog backlog
+	paused  fresh.Map[string, bool]
+}
+
+// New returns the intake of a set of relayers.
+func New(env server.Env, relayers *relayer.Set) *Intake {
+	return &Intake{relayers: relayers, store: env.Store, queue: env.Queue, log: env.Log, backlog: newBacklog(env.Store.Live())}
+}
+
+// Result is a request's transaction, or why it has none.
+type Result struct {
+	Tx  *record.Record
+	Err error
+}
+
+// item is a request on its way in. It is done once its Result is set.
+type item struct {
+	Result
+	request lifecycle.Request
+	key     *relayer.Key // set while it holds a place in the backlog
+}
+
+func (it *item) done() bool { return it.Tx != nil || it.Err != nil }
+
+// Send accepts requests, each by itself, and stores them in the order given.
+func (in *Intake) Send(ctx context.Context, requests ...*batonv1.SendTransactionRequest) []Result {
+	items := make([]item, len(requests))
+	patience := time.Now().Add(simulationTimeout + time.Duration(len(requests))*simulationPace)
+	var group errgroup.Group
+	group.SetLimit(parallelItems)
+	for i := range items[1:] {
+		group.Go(func() error {
+			items[i+1].Err = in.admit(ctx, &items[i+1], requests[i+1], patience)
+			return nil
+		})
+	}
+	items[0].Err = in.admit(ctx, &items[0], requests[0], patience)
+	_ = group.Wait() // each item keeps its own error
+
+	in.commit(ctx, items)
+	results := make([]Result, len(items))
+	for i, it := range items {
+		if results[i] = it.Result; it.key != nil {
+			in.backlog.release(it.key)
+		}
+	}
+	return results
+}
+
+// admit looks for a repeat before anything that could refuse the request, so
+// that a retry never hears of a failure when the original was accepted.
+func (in *Intake) admit(ctx context.Context, it *item, request *batonv1.SendTransactionRequest, patience time.Time) (err error) {
+	if it.request, err = parseRequest(request); err != nil {
+		return err
+	}
+	if request.RequestId == "" {
+		return in.vet(ctx, it, patience)
+	}
+	if it.Tx, err = in.original(ctx, it.request); it.Tx != nil || err != nil {
+		return err
+	}
+	refusal := in.vet(ctx, it, patience)
+	if refusal != nil {
+		// The original may have arrived meanwhile, and be why this one would revert.
+		if it.Tx, err = in.original(ctx, it.request); it.Tx != nil || err != nil {
+			return err
+		}
+	}
+	return refusal
+}
+
+// original returns the transaction that a request repeats, if there is one.
+func (in *Intake) original(ctx context.Context, request lifecycle.Request) (*record.Record, error) {
+	switch entry, err := in.store.Get(ctx, request.ID); {
+	case errors.Is(err, store.ErrNotFound):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case !bytes.Equal(entry.Fingerprint, request.Fingerprint):
+		return nil, apierror.RequestIDReused.New("request_id %q was used for another request: transaction %s", request.RequestID, entry.Id).
+			With("transaction_id", entry.Id)
+	default:
+		return entry.Record, nil
+	}
+}
+
+func (in *Intake) vet(ctx context.Context, it *item, patience time.Time) error {
+	r, err := in.relayers.Get(it.request.RelayerID)
+	if err != nil {
+		return err
+	}
+	if until := it.request.ValidUntil; until != nil && !until.AsTime().After(time.Now()) {
+		return apierror.Invalid("valid_until", "%s has passed", until.AsTime().Format(time.RFC3339))
+	}
+	if paused, err := in.Paused(ctx, r); err != nil {
+		return err
+	} else if paused {
+		return apierror.Paused.New("relayer %q is paused", r.ID)
+	}
+	if err := r.Allow(it.request.Payload); err != nil {
+		return err
+	}
+	if it.key, err = in.backlog.reserve(r, it.request.OrderingKey); err != nil {
+		return err
+	}
+
+	simulating, cancel := context.WithDeadline(ctx, patience)
+	defer cancel()
+	if err := simulate(simulating, it.key, it.request.Payload); errors.As(err, new(*apierror.Error)) {
+		return err
+	}
+	return ctx.Err() // after any other failure, it is simulated when its turn comes
+}
+
+// simulate sets a payload's gas limit. A call that would revert gets an *apierror.Error.
+func simulate(ctx context.Context, key *relayer.Key, payload *record.Payload) (err error) {
+	if payload.GasLimit != 0 {
+		return nil
+	}
+	payload.GasLimit, err = key.GasFor(ctx, callOf(payload))
+	if revert, ok := errors.AsType[evm.Revert](err); ok {
+		refusal := apierror.WouldRevert.New("the call would fail: %v", revert).With("revert_reason", revert.Reason)
+		if len(revert.Data) > 0 && key.Relayer.Policies.IncludeRevertData {
+			return refusal.With("revert_data", hexutil.Encode(revert.Data))
+		}
+		return refusal
+	}
+	return err
+}
+
+// commit stores the items that were admitted, and then their checks. A caller
+// who hangs up does not come between the two.
+func (in *Intake) commit(ctx context.Context, items []item) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*broker.Timeout)
+	defer cancel()
+	var created []*record.Record
+	for range maxWrites {
+		waits := make([]func() (store.Entry, error), len(items))
+		for i, it := range items {
+			if !it.done() {
+				waits[i] = in.store.Start(ctx, store.Change{To: lifecycle.Accept(it.request, it.key.Key, it.key.Relayer.Rules, time.Now())})
+			}
+		}
+		for i, wait := range waits {
+			if wait == nil {
+				continue
+			}
+			entry, err := wait()
+			if it := &items[i]; errors.Is(err, broker.ErrConflict) {
+				it.Tx, it.Err = in.original(ctx, it.request)
+			} else if it.Tx, it.Err = entry.Record, err; err == nil {
+				created = append(created, entry.Record)
+			}
+		}
+	}
+	for i := range items {
+		if !items[i].done() {
+			items[i].Err = broker.ErrConflict
+		}
+	}
+	if err := in.queue.Enqueue(ctx, created...); err != nil {
+		in.log.Warn("accepted a request without its check; the sweep will add it", "transaction", created[0].Id, "error", err)
+	}
+}

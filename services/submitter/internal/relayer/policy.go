@@ -1,0 +1,53 @@
+package relayer
+
+import (
+	"bytes"
+	"context"
+	"slices"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/params"
+
+	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/internal/record"
+)
+
+// Allow returns an error that names the policy which forbids a payload, if one does.
+func (r *Relayer) Allow(payload *record.Payload) error {
+	if listed := r.Policies.WhitelistReceivers; len(listed) > 0 {
+		if len(payload.To) == 0 {
+			return forbid("whitelist_receivers", "a deployment has no receiver to be on the list")
+		}
+		if to := common.BytesToAddress(payload.To); !slices.Contains(listed, to) {
+			return forbid("whitelist_receivers", to.Hex()+" is not on the list")
+		}
+	}
+	if limit := r.Policies.GasPriceCap; limit != nil && payload.Price.Fee().Cmp(limit) > 0 {
+		return forbid("gas_price_cap", "a fee of "+payload.Price.Fee().String()+" wei is above "+limit.String())
+	}
+	return nil
+}
+
+func forbid(policy, why string) error {
+	return apierror.Policy.New("policy %s: %s", policy, why).With("policy", policy)
+}
+
+// GasFor returns the gas limit of a call whose caller gave none. Its errors are
+// those of evm.Chain.EstimateGas.
+func (k *Key) GasFor(ctx context.Context, call lifecycle.Call) (uint64, error) {
+	if k.Relayer.Policies.GasLimitEstimation {
+		return k.Relayer.Chain.EstimateGas(ctx, k.Address, call)
+	}
+	// These are the limits that users of OpenZeppelin Relayer expect.
+	switch {
+	case len(call.Data) == 0:
+		return params.TxGas, nil
+	case bytes.HasPrefix(call.Data, []byte{0xa9, 0x05, 0x9c, 0xbb}): // ERC-20 transfer
+		return 65_000, nil
+	case bytes.HasPrefix(call.Data, []byte{0x23, 0xb8, 0x72, 0xdd}): // ERC-20 transferFrom
+		return 80_000, nil
+	default:
+		return 200_000, nil
+	}
+}

@@ -1,0 +1,93 @@
+// Package relayer is a configured relayer at work: its keys, its chain and its policies.
+package relayer
+
+import (
+	"fmt"
+
+	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/evm"
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/server"
+	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/services/submitter/internal/signer"
+)
+
+// Relayer sends on one chain from one key or a pool.
+type Relayer struct {
+	config.Relayer
+	Rules lifecycle.Rules
+	Chain *evm.Chain
+	Keys  []*Key
+}
+
+// Key is one of a relayer's keys.
+type Key struct {
+	record.Key
+	Relayer  *Relayer
+	SignerID string
+	Signer   signer.Signer
+	Line     store.Line
+}
+
+// Set is all the relayers of a submitter.
+type Set struct {
+	All []*Relayer
+
+	byID  map[string]*Relayer
+	byKey map[record.Key]*Key
+}
+
+// Open unlocks the keys of every configured relayer.
+func Open(env server.Env) (*Set, error) {
+	set := &Set{byID: make(map[string]*Relayer), byKey: make(map[record.Key]*Key)}
+	signers := make(map[string]signer.Signer) // unlocking takes about a second
+	for _, settings := range env.Config.Relayers {
+		if err := set.add(env, settings, signers); err != nil {
+			return nil, fmt.Errorf("relayer %q: %w", settings.ID, err)
+		}
+	}
+	return set, nil
+}
+
+func (s *Set) add(env server.Env, settings config.Relayer, signers map[string]signer.Signer) (err error) {
+	r := &Relayer{Relayer: settings}
+	if r.Rules, err = lifecycle.NewRules(settings.Network, settings.Policies); err != nil {
+		return err
+	}
+	if r.Chain, err = env.Chains.For(settings); err != nil {
+		return err
+	}
+	for _, named := range settings.Signers {
+		if signers[named.ID] == nil {
+			if signers[named.ID], err = signer.Open(named); err != nil {
+				return err
+			}
+		}
+		id := record.Key{ChainID: settings.Network.EVM.ChainID, Address: signers[named.ID].Address()}
+		if other := s.byKey[id]; other != nil {
+			return fmt.Errorf("relayer %q already uses the key %s on chain %d", other.Relayer.ID, id.Address, id.ChainID)
+		}
+		s.byKey[id] = &Key{Key: id, Relayer: r, SignerID: named.ID, Signer: signers[named.ID], Line: env.Store.Live().Line(id)}
+		r.Keys = append(r.Keys, s.byKey[id])
+	}
+	s.All, s.byID[r.ID] = append(s.All, r), r
+	return nil
+}
+
+// Get returns the relayer with an id.
+func (s *Set) Get(id string) (*Relayer, error) {
+	if r := s.byID[id]; r != nil {
+		return r, nil
+	}
+	return nil, apierror.UnknownRelayer.New("no relayer is called %.64q", id)
+}
+
+// KeyOf returns the key that sends a transaction, whichever relayer has it now.
+func (s *Set) KeyOf(tx *record.Record) (*Key, error) {
+	if key := s.byKey[tx.Key()]; key != nil {
+		return key, nil
+	}
+	return nil, apierror.NotConfigured.New("no relayer has the transaction's key, %s on chain %d", tx.Key().Address, tx.Key().ChainID)
+}

@@ -1,0 +1,162 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/internal/queue"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/pkg/batonv1"
+	"github.com/batonrelay/baton/pkg/retry"
+)
+
+const (
+	// maxPass is the most transactions that one step looks at, and maxVolley the
+	// most that it sends in one call.
+	maxPass   = 1000
+	maxVolley = 100
+	// passTime ends a step on a slow node, so that replies are stored as it goes.
+	passTime = 2 * time.Second
+)
+
+// deliveryPace is how often a transaction that no node took is offered again.
+var deliveryPace = retry.Backoff{Start: 500 * time.Millisecond, Cap: 8 * time.Second}
+
+// broadcaster offers stored attempts to the nodes, in nonce order.
+type broadcaster struct {
+	*Worker
+	// retryAt is when transactions that were turned away are offered again, and
+	// refusals is how many such rounds in a row have come to nothing.
+	retryAt  time.Time
+	refusals int
+}
+
+// pass is one walk along the undelivered transactions.
+type pass struct {
+	// retrying is true if those that were turned away before are included.
+	retrying bool
+	// volley is how many to send at once. It drops to one after a refusal, so a
+	// node that takes nothing is asked once, however long the line.
+	volley int
+
+	sent, refused int
+	replies       []func() error
+}
+
+func (b *broadcaster) step(ctx context.Context) rest {
+	began := time.Now()
+	line := b.key.Line.Undelivered(0, maxPass)
+	if len(line) == 0 {
+		b.refusals = 0
+		return idle
+	}
+	p := &pass{retrying: !began.Before(b.retryAt), volley: 1}
+	if b.refusals == 0 && !b.key.Relayer.Rules.FirstComeFirstServed {
+		p.volley = maxVolley
+	}
+	var err error
+	for len(line) > 0 && err == nil && time.Since(began) < passTime {
+		line, err = b.offer(ctx, p, line)
+	}
+	for _, stored := range p.replies {
+		err = errors.Join(err, stored())
+	}
+
+	switch {
+	case err != nil:
+		b.log.Warn("cannot broadcast", "error", err)
+		return rest{most: deliveryPace.Start}
+	case p.sent > p.refused && p.retrying:
+		b.refusals = 0
+	}
+	if p.refused > 0 && p.retrying {
+		b.retryAt = time.Now().Add(deliveryPace.Delay(b.refusals, 0))
+		b.refusals++
+	}
+	if len(p.replies) > 0 && p.refused == 0 {
+		return rest{}
+	}
+	return rest{wakeful: true, most: max(time.Until(b.retryAt), deliveryPace.Start)}
+}
+
+// offer sends the next volley, and returns the rest of the line unless something holds it.
+func (b *broadcaster) offer(ctx context.Context, p *pass, line []store.Entry) (_ []store.Entry, err error) {
+	var (
+		volley []store.Entry
+		raw    [][]byte
+	)
+	for len(line) > 0 && len(volley) < p.volley {
+		entry := line[0]
+		if line = line[1:]; entry.Offer().Answer != record.Answer_ANSWER_UNSPECIFIED && !p.retrying {
+			if lifecycle.HoldsLine(entry.Record) {
+				line = nil
+			}
+			continue
+		}
+		if lifecycle.Expire(entry.Record, time.Now()) != nil {
+			b.note(ctx, p, entry, lifecycle.Expire)
+			continue
+		}
+		signed, err := b.encode(ctx, entry.Record, entry.Offer())
+		if store.Unreadable(err) {
+			b.note(ctx, p, entry, func(tx *record.Record, now time.Time) *record.Record {
+				return lifecycle.Fail(tx, batonv1.Reason_REASON_UNREADABLE, err.Error(), now)
+			})
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		volley, raw = append(volley, entry), append(raw, signed)
+	}
+	if len(volley) == 0 {
+		return line, nil
+	}
+
+	refusedBefore := p.refused
+	for i, reply := range b.chain.Send(ctx, raw) {
+		hash := volley[i].Offer().Hash
+		after := b.note(ctx, p, volley[i], func(tx *record.Record, now time.Time) *record.Record {
+			return lifecycle.Broadcast(tx, hash, reply, now)
+		})
+		if p.sent++; after.Undelivered() {
+			p.refused++
+		}
+		// Later nonces could only wait behind one that no node has.
+		if lifecycle.HoldsLine(after) || reply.Answer == record.Answer_ANSWER_AMBIGUOUS {
+			line = nil
+		}
+		if tip := lifecycle.NamedMinimum(reply.Words); tip != nil && reply.Answer == record.Answer_ANSWER_UNDERPRICED {
+			b.minimum.Store(&namedMinimum{tip: tip, at: time.Now()})
+		}
+	}
+	if p.volley = min(2*p.volley, maxVolley); p.refused > refusedBefore || b.key.Relayer.Rules.FirstComeFirstServed {
+		p.volley = 1
+	}
+	return line, nil
+}
+
+// note starts to store what a rule makes of a record, and returns the record as it will be.
+func (b *broadcaster) note(ctx context.Context, p *pass, entry store.Entry, rule func(*record.Record, time.Time) *record.Record) *record.Record {
+	next := rule(entry.Record, time.Now())
+	if next == nil {
+		return entry.Record
+	}
+	wait := b.store.Start(ctx, store.Change{From: entry, To: next})
+	p.replies = append(p.replies, func() error {
+		written, err := wait()
+		if errors.Is(err, broker.ErrConflict) {
+			if written, err = b.store.Get(ctx, entry.Id); err == nil {
+				written, err = b.store.Modify(ctx, written, func(tx *record.Record) (*record.Record, error) { return rule(tx, time.Now()), nil })
+			}
+		}
+		if err == nil && lifecycle.Urgent(written.Record) {
+			return b.queue.Ask(ctx, queue.CommandKind_COMMAND_KIND_AMEND, written.Record)
+		}
+		return err
+	})
+	return next
+}

@@ -1,0 +1,167 @@
+// Package worker works one key: it gives requests their nonces, signs them,
+// broadcasts them, and resubmits and repairs when asked.
+//
+// One replica at a time runs a key's worker, but nothing depends on that. Every
+// write is conditional, and only stored attempts are broadcast.
+package worker
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"math/big"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/batonrelay/baton/internal/evm"
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/internal/queue"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/server"
+	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/internal/wire"
+	"github.com/batonrelay/baton/services/submitter/internal/relayer"
+)
+
+const (
+	// stepTimeout bounds one step, and shutdownGrace what is left of it at shutdown.
+	stepTimeout   = 25 * time.Second
+	shutdownGrace = 3 * time.Second
+	// minimumMemory is how long a minimum tip that a node named prices new requests.
+	minimumMemory = 10 * time.Minute
+)
+
+// Worker works one key.
+type Worker struct {
+	key   *relayer.Key
+	chain *evm.Chain
+	store *store.Store
+	queue *queue.Queue
+	log   *slog.Logger
+	// undone counts the finished transactions that a reorg undid.
+	undone prometheus.Counter
+
+	minimum atomic.Pointer[namedMinimum]
+}
+
+type namedMinimum struct {
+	tip *big.Int
+	at  time.Time
+}
+
+// New returns a key's worker.
+func New(env server.Env, key *relayer.Key, undone prometheus.Counter) *Worker {
+	return &Worker{
+		key: key, chain: key.Relayer.Chain, store: env.Store, queue: env.Queue, undone: undone,
+		log: env.Log.With("relayer", key.Relayer.ID, "address", key.Address.Hex()),
+	}
+}
+
+// Run works until ctx ends.
+func (w *Worker) Run(ctx context.Context) {
+	var loops sync.WaitGroup
+	loops.Go(func() { w.loop(ctx, (&assigner{Worker: w}).step) })
+	loops.Go(func() { w.loop(ctx, (&broadcaster{Worker: w}).step) })
+	loops.Go(func() { w.obey(ctx) })
+	loops.Wait()
+}
+
+// rest is how a loop waits after a step. The zero value goes straight on.
+type rest struct {
+	// wakeful ends the wait when one of the key's records changes.
+	wakeful bool
+	most    time.Duration
+}
+
+var idle = rest{wakeful: true, most: time.Minute}
+
+func (w *Worker) loop(ctx context.Context, step func(context.Context) rest) {
+	for ctx.Err() == nil {
+		changed := w.key.Line.Changed()
+		stepping, done := inHand(ctx)
+		r := step(stepping)
+		done()
+		if !r.wakeful {
+			changed = nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-time.After(r.most):
+		}
+	}
+}
+
+// inHand returns the context of a step, which gets a moment to finish after ctx ends.
+func inHand(ctx context.Context) (context.Context, func()) {
+	stepping, cancel := context.WithTimeout(context.WithoutCancel(ctx), stepTimeout)
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(shutdownGrace, cancel) })
+	return stepping, func() {
+		stop()
+		cancel()
+	}
+}
+
+// rules are the relayer's, with what its nodes have taught.
+func (w *Worker) rules() lifecycle.Rules {
+	rules := w.key.Relayer.Rules
+	if named := w.minimum.Load(); named != nil && time.Since(named.at) < minimumMemory && (rules.MinTip == nil || named.tip.Cmp(rules.MinTip) > 0) {
+		rules.MinTip = named.tip
+	}
+	return rules
+}
+
+// call returns what a version of a transaction's payload does, or the no-op for 0.
+func (w *Worker) call(ctx context.Context, tx *record.Record, version uint32) (lifecycle.Call, error) {
+	payload := tx.Payload(version)
+	if payload == nil {
+		return evm.Noop(w.key.Key), nil
+	}
+	data, err := w.store.Load(ctx, tx.Id, payload.Data)
+	return lifecycle.Call{To: payload.To, Value: payload.Value, Data: data}, err
+}
+
+// sign completes a drafted attempt, and returns the record with it.
+func (w *Worker) sign(ctx context.Context, tx *record.Record, nonce uint64, call lifecycle.Call, attempt *record.Attempt) (_ *record.Record, err error) {
+	draft := evm.NewDraft(w.key.ChainID, nonce, call, attempt)
+	if attempt.Signature, err = w.key.Signer.Sign(ctx, draft.Digest()); err != nil {
+		return nil, fmt.Errorf("signer %q: %w", w.key.SignerID, err)
+	}
+	_, hash, err := draft.Encode(attempt.Signature)
+	if err != nil {
+		return nil, err
+	}
+	attempt.Hash = hash.Bytes()
+	return lifecycle.Signed(tx, nonce, attempt, time.Now()), nil
+}
+
+// encode gives back the signed bytes of a stored attempt.
+func (w *Worker) encode(ctx context.Context, tx *record.Record, attempt *record.Attempt) ([]byte, error) {
+	call, err := w.call(ctx, tx, attempt.PayloadVersion)
+	if err != nil {
+		return nil, err
+	}
+	raw, hash, err := evm.NewDraft(w.key.ChainID, tx.Nonce(), call, attempt).Encode(attempt.Signature)
+	if err != nil || !bytes.Equal(hash[:], attempt.Hash) {
+		return nil, fmt.Errorf("%w attempt of transaction %s: it does not give its hash", wire.ErrUndecodable, tx.Id)
+	}
+	return raw, nil
+}
+
+// writeAll stores changes together. It fails if any does, and the others stand.
+func (w *Worker) writeAll(ctx context.Context, changes []store.Change) (err error) {
+	waits := make([]func() (store.Entry, error), len(changes))
+	for i, change := range changes {
+		waits[i] = w.store.Start(ctx, change)
+	}
+	for _, wait := range waits {
+		if _, failure := wait(); failure != nil {
+			err = failure
+		}
+	}
+	return err
+}

@@ -1,0 +1,76 @@
+// Package submitter is the service that serves the API, holds the keys, assigns
+// nonces and broadcasts. It is here for Baton's commands, not as a library.
+package submitter
+
+import (
+	"context"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"google.golang.org/grpc"
+
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/server"
+	"github.com/batonrelay/baton/pkg/batonv1"
+	"github.com/batonrelay/baton/services/submitter/internal/api"
+	"github.com/batonrelay/baton/services/submitter/internal/intake"
+	"github.com/batonrelay/baton/services/submitter/internal/relayer"
+	"github.com/batonrelay/baton/services/submitter/internal/worker"
+)
+
+// Flags are the submitter's own.
+type Flags struct{}
+
+type service struct {
+	env      server.Env
+	flags    Flags
+	relayers *relayer.Set
+	workers  map[*relayer.Key]*worker.Worker
+}
+
+// Build is the submitter's server.Builder.
+func (f Flags) Build(env server.Env) (server.Service, error) {
+	relayers, err := relayer.Open(env)
+	if err != nil {
+		return nil, err
+	}
+	undone := promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
+		Name: "baton_deep_reorgs_total",
+		Help: "Times that a finished transaction was found undone by a reorg deeper than the finality setting.",
+	}, []string{"network"})
+
+	s := &service{env: env, flags: f, relayers: relayers, workers: make(map[*relayer.Key]*worker.Worker)}
+	for _, r := range relayers.All {
+		for _, key := range r.Keys {
+			s.workers[key] = worker.New(env, key, undone.WithLabelValues(r.Network.Name))
+		}
+	}
+	return s, nil
+}
+
+func (s *service) Register(registrar grpc.ServiceRegistrar) {
+	in := intake.New(s.env, s.relayers)
+	batonv1.RegisterTransactionServiceServer(registrar, &api.Transactions{Relayers: s.relayers, Intake: in, Store: s.env.Store})
+	batonv1.RegisterRelayerServiceServer(registrar, &api.Relayers{Set: s.relayers, Intake: in, Store: s.env.Store, Repair: s.repair})
+}
+
+func (s *service) repair(ctx context.Context, key *relayer.Key) (*batonv1.NonceRepair, error) {
+	return s.workers[key].Repair(ctx, true)
+}
+
+func (s *service) Run(ctx context.Context) {
+	var jobs sync.WaitGroup
+	for key, w := range s.workers {
+		jobs.Go(func() { s.env.Leases.Hold(ctx, "key."+key.String(), w.Run) })
+	}
+	jobs.Go(func() {
+		server.ReportStranded(ctx, s.env, "submitter", "no relayer has their key; restore it, or cancel those that are unsigned", s.stranded)
+	})
+	jobs.Wait()
+}
+
+func (s *service) stranded(tx *record.Record) bool {
+	_, err := s.relayers.KeyOf(tx)
+	return err != nil
+}
