@@ -1,0 +1,23 @@
+// Package cli is the commands of baton.
+package cli
+
+import "github.com/alecthomas/kong"
+
+// Root is the command line.
+type Root struct {
+	Serve  serve `cmd:"" help:"Run the submitter and the poller, on an embedded NATS or an external one."`
+	Dev    dev   `cmd:"" help:"Run everything on a throwaway chain, with a funded relayer."`
+	Config struct {
+		Check configCheck `cmd:"" help:"Validate a configuration file offline, and print what it resolves to."`
+	} `cmd:"" help:"Work with configuration files."`
+	Decode decode `cmd:"" help:"Print a queue message or a record from standard input as JSON."`
+}
+
+// Options are those of Root's parser.
+func Options() []kong.Option {
+	return []kong.Option{
+		kong.Name("baton"),
+		kong.Description("Baton signs and broadcasts transactions, and follows them until it can say what happened."),
+		kong.Vars{"nats_url": "", "nats_help": "Use these NATS servers, separated by commas, in place of an embedded one."},
+	}
+}

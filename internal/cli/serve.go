@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/server"
+	"github.com/batonrelay/baton/services/poller"
+	"github.com/batonrelay/baton/services/submitter"
+)
+
+// serve is `baton serve`.
+type serve struct {
+	server.Command
+	DataDir string `placeholder:"DIR" help:"Where the embedded NATS keeps its data."`
+	both
+}
+
+// both is the flags of a process that runs both services.
+type both struct {
+	NATSAddr  string          `name:"nats-addr" default:"127.0.0.1:4222" placeholder:"HOST:PORT" help:"Where the embedded NATS listens (default: ${default})."`
+	Submitter submitter.Flags `embed:""`
+	Poller    poller.Flags    `embed:""`
+}
+
+// Run serves until ctx ends.
+func (s *serve) Run(ctx context.Context, k *kong.Context) error {
+	switch embedded := s.NATSURL == ""; {
+	case embedded == (s.DataDir == ""):
+		return errors.New("give either --data-dir, for an embedded NATS, or --nats-url")
+	case embedded && s.NATSReplicas != 1:
+		return errors.New("--nats-replicas needs a cluster: give --nats-url")
+	}
+	return s.run(ctx, s.Logger(k.Stderr), nil)
+}
+
+// run serves until ctx ends or, if there is a guest, until that returns.
+func (s *serve) run(ctx context.Context, log *slog.Logger, guest func(context.Context, *server.Server) error) (err error) {
+	cfg, err := config.Load(s.Config)
+	if err != nil {
+		return err
+	}
+	if s.NATSURL == "" {
+		nats, failure := broker.Embed(s.NATSAddr, s.DataDir, log)
+		if failure != nil {
+			return failure
+		}
+		defer func() { err = errors.Join(err, nats.Close()) }()
+		s.NATSURL = nats.URL()
+		log.Info("NATS is embedded", "url", s.NATSURL)
+	}
+	services, err := server.New(cfg, s.Flags, s.NATSFlags, log, s.Submitter.Build, s.Poller.Build)
+	if err != nil {
+		return err
+	}
+	if guest == nil {
+		return services.Run(ctx)
+	}
+
+	ctx, stop := context.WithCancel(ctx)
+	served := make(chan error)
+	go func() {
+		err := services.Run(ctx)
+		stop()
+		served <- err
+	}()
+	select {
+	case <-services.Opened():
+		err = guest(ctx, services)
+	case <-ctx.Done():
+	}
+	stop()
+	return errors.Join(err, <-served)
+}

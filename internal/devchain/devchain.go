@@ -1,0 +1,162 @@
+// Package devchain runs go-ethereum inside the process, with its real pool and
+// its real rules, on loopback and in memory.
+package devchain
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"net"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core"
+	"github.com/ethereum/go-ethereum/core/types"
+	"github.com/ethereum/go-ethereum/eth"
+	"github.com/ethereum/go-ethereum/eth/catalyst"
+	"github.com/ethereum/go-ethereum/eth/ethconfig"
+	"github.com/ethereum/go-ethereum/eth/filters"
+	"github.com/ethereum/go-ethereum/node"
+	"github.com/ethereum/go-ethereum/p2p"
+	"github.com/ethereum/go-ethereum/params"
+	"github.com/ethereum/go-ethereum/rpc"
+)
+
+const (
+	// ChainID is the id of go-ethereum's development chains.
+	ChainID = 1337
+	// gasLimit fits about 4,700 transfers in a block.
+	gasLimit = 100_000_000
+)
+
+// Options describe a chain.
+type Options struct {
+	// Addr is where JSON-RPC is served, over HTTP and WebSocket. It must be loopback.
+	Addr string
+	// Period is the time between blocks. At zero only Mine makes them.
+	Period time.Duration
+	// Funded addresses start with a million ether.
+	Funded []common.Address
+	// MinTip, unless nil, is the least tip that the pool takes.
+	MinTip *big.Int
+}
+
+// Chain is a running chain.
+type Chain struct {
+	node   *node.Node
+	eth    *eth.Ethereum
+	beacon *catalyst.SimulatedBeacon
+
+	// turn is held by whoever is changing the head.
+	turn       chan struct{}
+	quit, done chan struct{}
+}
+
+// Start runs a new chain.
+func Start(options Options) (*Chain, error) {
+	addr, err := net.ResolveTCPAddr("tcp", options.Addr)
+	if err != nil {
+		return nil, fmt.Errorf("chain address: %w", err)
+	}
+	if !addr.IP.IsLoopback() {
+		return nil, fmt.Errorf("the development chain listens on loopback only, not on %q", options.Addr)
+	}
+	modules := []string{"eth", "net", "web3", "txpool"}
+	stack, err := node.New(&node.Config{
+		// With no listener, no NAT and no discovery, it sends nothing to the network.
+		P2P:      p2p.Config{NoDiscovery: true, NoDial: true},
+		HTTPHost: addr.IP.String(), HTTPPort: addr.Port, HTTPModules: modules, HTTPVirtualHosts: []string{"localhost"},
+		WSHost: addr.IP.String(), WSPort: addr.Port, WSModules: modules,
+		HTTPTimeouts: rpc.DefaultHTTPTimeouts,
+	})
+	if err != nil {
+		return nil, err
+	}
+	c := &Chain{node: stack, turn: make(chan struct{}, 1), quit: make(chan struct{}), done: make(chan struct{})}
+	if err := c.start(options); err != nil {
+		return nil, errors.Join(fmt.Errorf("start the chain on %s: %w", options.Addr, err), stack.Close())
+	}
+	go c.mineEvery(options.Period)
+	return c, nil
+}
+
+func (c *Chain) start(options Options) (err error) {
+	if c.eth, err = eth.New(c.node, settings(options)); err != nil {
+		return err
+	}
+	events := filters.NewFilterAPI(filters.NewFilterSystem(c.eth.APIBackend, filters.Config{}))
+	c.node.RegisterAPIs([]rpc.API{{Namespace: "eth", Service: events}})
+	if err := c.node.Start(); err != nil {
+		return err
+	}
+	if c.beacon, err = catalyst.NewSimulatedBeacon(0, common.Address{}, c.eth); err != nil {
+		return err
+	}
+	c.Mine() // until it has a block, the node answers that it is still indexing
+	return nil
+}
+
+func settings(options Options) *ethconfig.Config {
+	s := ethconfig.Defaults
+	s.Genesis = core.DeveloperGenesisBlock(gasLimit, nil)
+	for _, address := range options.Funded {
+		s.Genesis.Alloc[address] = types.Account{Balance: new(big.Int).Mul(big.NewInt(1e6), big.NewInt(params.Ether))}
+	}
+	s.NetworkId, s.SyncMode, s.LogNoHistory = ChainID, ethconfig.FullSync, true
+	s.EthDiscoveryURLs, s.SnapDiscoveryURLs = []string{}, []string{}
+	s.Miner.GasCeil, s.Miner.GasPrice = gasLimit, big.NewInt(1)
+	s.TxPool.NoLocals, s.TxPool.Journal = true, ""
+	if options.MinTip != nil {
+		s.TxPool.PriceLimit = options.MinTip.Uint64()
+	}
+	s.DatabaseCache, s.TrieCleanCache, s.TrieDirtyCache, s.SnapshotCache = 16, 16, 16, 16 // MiB
+	return &s
+}
+
+func (c *Chain) mineEvery(period time.Duration) {
+	defer close(c.done)
+	for ticks := time.Tick(period); ; {
+		select {
+		case <-c.quit:
+			return
+		case <-ticks:
+			c.Mine()
+		}
+	}
+}
+
+// URL is the chain's HTTP endpoint.
+func (c *Chain) URL() string { return c.node.HTTPEndpoint() }
+
+// WSURL is the chain's WebSocket endpoint.
+func (c *Chain) WSURL() string { return c.node.WSEndpoint() }
+
+// Mine makes a block of what is in the pool.
+func (c *Chain) Mine() {
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	c.beacon.Commit()
+}
+
+// Evict empties the pool.
+func (c *Chain) Evict() { c.beacon.Rollback() }
+
+// Rewind makes an earlier block the head, and forgets the transactions that
+// were after it. The next blocks form a fork.
+func (c *Chain) Rewind(number uint64) error {
+	c.turn <- struct{}{}
+	defer func() { <-c.turn }()
+	c.Evict()
+	if err := c.beacon.Fork(c.eth.BlockChain().GetCanonicalHash(number)); err != nil {
+		return err
+	}
+	c.Evict()
+	return nil
+}
+
+// Close stops the chain and forgets it.
+func (c *Chain) Close() error {
+	close(c.quit)
+	<-c.done
+	return c.node.Close()
+}
