@@ -5,6 +5,7 @@ package retry
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -22,13 +23,16 @@ type Backoff struct {
 func (b Backoff) Delay(attempt int, jitter float64) time.Duration {
 	delay := b.Start
 	for ; attempt > 0 && 0 < delay && delay < b.Cap; attempt-- {
-		delay *= 2
+		delay += min(delay, b.Cap-delay)
 	}
 	return min(stretch(delay, jitter), b.Cap)
 }
 
 func stretch(delay time.Duration, jitter float64) time.Duration {
-	return delay + time.Duration(float64(delay)*maxJitter*min(max(jitter, 0), 1))
+	if delay <= 0 || jitter <= 0 || math.IsNaN(jitter) {
+		return delay
+	}
+	return delay + min(time.Duration(float64(delay)*maxJitter*min(jitter, 1)), math.MaxInt64-delay)
 }
 
 // Policy is the pace of one transaction's checks.

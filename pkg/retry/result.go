@@ -21,7 +21,7 @@ type Abort struct {
 	Err error
 }
 
-func (e Abort) Error() string { return e.Err.Error() }
+func (e Abort) Error() string { return describe(e.Err, "aborted") }
 func (e Abort) Unwrap() error { return e.Err }
 
 // Failure is the result of a failed check that knows its place in a run of failures.
@@ -31,5 +31,12 @@ type Failure struct {
 	Preceding int
 }
 
-func (e Failure) Error() string { return e.Err.Error() }
+func (e Failure) Error() string { return describe(e.Err, "failed") }
 func (e Failure) Unwrap() error { return e.Err }
+
+func describe(cause error, otherwise string) string {
+	if cause == nil {
+		return otherwise
+	}
+	return cause.Error()
+}
