@@ -3,6 +3,7 @@ package broker
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -16,6 +17,8 @@ const (
 	MaxCommit = 1000
 	// maxGroupBytes ends a group well short of the server's limit on buffered data.
 	maxGroupBytes = 8 << 20
+	// batchHeaderBytes is more than a batch adds to each of its messages.
+	batchHeaderBytes = 256
 )
 
 // Committer writes to one stream. Commits that arrive while a write is under way
@@ -36,6 +39,7 @@ func NewCommitter(js jetstream.JetStream) *Committer { return &Committer{js: js}
 type Commit struct {
 	ctx   context.Context
 	msgs  []*nats.Msg
+	alone bool // it may be too large to send, which would fail a whole group
 	done  chan struct{}
 	first uint64
 	err   error
@@ -57,6 +61,8 @@ func Supersede(msg *nats.Msg) *nats.Msg {
 // Start queues a commit of at most MaxCommit messages behind those already started.
 func (c *Committer) Start(ctx context.Context, msgs ...*nats.Msg) *Commit {
 	commit := &Commit{ctx: ctx, msgs: msgs, done: make(chan struct{})}
+	limit := int(c.js.Conn().MaxPayload()) - batchHeaderBytes
+	commit.alone = slices.ContainsFunc(msgs, func(msg *nats.Msg) bool { return msg.Size() > limit })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.waiting = append(c.waiting, commit)
@@ -102,7 +108,7 @@ func (c *Committer) nextGroup() (group []*Commit) {
 			size += len(msg.Data)
 		}
 		count += len(commit.msgs)
-		if len(group) > 0 && (repeated || count > MaxCommit || size > maxGroupBytes) {
+		if len(group) > 0 && (repeated || commit.alone || group[0].alone || count > MaxCommit || size > maxGroupBytes) {
 			break
 		}
 		group = append(group, commit)
