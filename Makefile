@@ -1,0 +1,67 @@
+# Everything that a target needs is installed into bin/, from pinned versions.
+
+BIN := $(CURDIR)/bin
+PACKAGES := ./... ./e2e/...
+# The black-box tests mostly wait for blocks and timers, so many run at once.
+E2E := go test ./e2e -parallel 12 -timeout 15m
+
+.PHONY: build test unit e2e race lint proto proto-check bench chaos clean
+
+build:
+	go build -o $(BIN)/ ./cmd/...
+
+test: unit e2e
+
+unit:
+	go test -parallel 8 ./...
+
+e2e: build bin/nats-server bin/grpcurl bin/nats bin/anvil
+	$(E2E) -count 1
+
+race: bin/nats-server bin/grpcurl bin/nats bin/anvil
+	go test -race -short -parallel 8 ./...
+	go build -race -o $(BIN)/race/ ./cmd/...
+	$(E2E) -count 1 -parallel 6 -short -bin $(BIN)/race
+
+lint: bin/golangci-lint
+	go vet $(PACKAGES)
+	bin/golangci-lint run $(PACKAGES)
+
+proto: bin/buf bin/protoc-gen-go
+	bin/buf format -w proto
+	bin/buf generate
+
+proto-check: bin/buf bin/protoc-gen-go
+	bin/buf lint
+	bin/buf format --diff --exit-code proto
+	rm -rf bin/generated && bin/buf generate --output bin/generated
+	cd bin/generated && for file in $$(find . -name '*.go'); do diff -u ../../$$file $$file || exit 1; done
+
+chaos: build bin/nats-server bin/geth
+	go test ./e2e -run '^TestChaos$$' -count 1 -v -timeout 20m -chaos.full $(if $(SEED),-chaos.seed $(SEED))
+
+clean:
+	rm -rf bin dist e2e/node_modules
+
+# Each tool has a module of its own, outside the workspace, so that its
+# dependencies do not raise Baton's.
+install = cd $(<D) && GOWORK=off GOBIN=$(BIN) go install $(1) && touch $(CURDIR)/$@
+
+bin/buf: tools/buf/go.mod
+	$(call install,tool)
+bin/protoc-gen-go: tools/protogen/go.mod
+	$(call install,tool)
+bin/golangci-lint: tools/lint/go.mod
+	$(call install,tool)
+bin/geth: tools/geth/go.mod
+	$(call install,tool)
+bin/grpcurl: tools/clients/go.mod
+	$(call install,github.com/fullstorydev/grpcurl/cmd/grpcurl)
+bin/nats: tools/clients/go.mod
+	$(call install,github.com/nats-io/natscli/nats)
+bin/nats-server: e2e/go.mod
+	go build -o $@ github.com/nats-io/nats-server/v2 && touch $@
+
+bin/anvil: e2e/package-lock.json
+	cd e2e && npm ci --ignore-scripts --no-audit --no-fund
+	mkdir -p bin && install -m 755 e2e/node_modules/@foundry-rs/anvil-*/bin/anvil $@

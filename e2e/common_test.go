@@ -1,0 +1,99 @@
+package e2e
+
+import (
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/batonrelay/baton/e2e/rig"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+type transaction = batonv1.Transaction
+
+const (
+	pending   = record.Pending
+	sent      = record.Sent
+	submitted = record.Submitted
+	mined     = record.Mined
+	confirmed = record.Confirmed
+	reverted  = record.Reverted
+	failed    = record.Failed
+	canceled  = record.Canceled
+	expired   = record.Expired
+)
+
+// start runs a stack of the test's own, beside the other tests.
+func start(t *testing.T, options rig.Options) *rig.Stack {
+	t.Helper()
+	t.Parallel()
+	return rig.Start(t, options)
+}
+
+// onBothNodes runs a test on go-ethereum and on anvil.
+func onBothNodes(t *testing.T, options rig.Options, test func(*testing.T, *rig.Stack)) {
+	t.Parallel()
+	for name, node := range map[string]rig.Node{"geth": rig.Embedded, "anvil": rig.Anvil} {
+		t.Run(name, func(t *testing.T) {
+			options := options
+			options.Node = node
+			test(t, start(t, options))
+		})
+	}
+}
+
+// refused checks an error's code and reason, and returns its metadata.
+func refused(t *testing.T, err error, code codes.Code, reason string) map[string]string {
+	t.Helper()
+	require.Equal(t, code, status.Code(err), "%v", err)
+	info := detail[*errdetails.ErrorInfo](t, err)
+	require.Equal(t, reason, info.Reason)
+	return info.Metadata
+}
+
+func detail[T any](t *testing.T, err error) (found T) {
+	t.Helper()
+	for _, d := range status.Convert(err).Details() {
+		if found, ok := d.(T); ok {
+			return found
+		}
+	}
+	require.Failf(t, "missing detail", "%v has no %T", err, found)
+	return found
+}
+
+func events(tx *transaction, kind batonv1.EventKind) (count int) {
+	for _, event := range tx.History {
+		if event.Kind == kind {
+			count++
+		}
+	}
+	return count
+}
+
+func list(s *rig.Stack, statuses ...batonv1.TransactionStatus) (txs []*transaction) {
+	request := &batonv1.ListTransactionsRequest{Statuses: statuses, PageSize: 500}
+	for {
+		page, err := s.ListTransactions(s.Ctx(), request)
+		require.NoError(s.T, err)
+		if txs, request.PageToken = append(txs, page.Transactions...), page.NextPageToken; request.PageToken == "" {
+			return txs
+		}
+	}
+}
+
+// shell runs a command line with bin/ on its path, and returns what it printed.
+func shell(t *testing.T, line string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "sh", "-ec", line)
+	cmd.Dir = t.TempDir()
+	cmd.Env = rig.Environment(cmd.Dir)
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%s\n%s", line, out)
+	return string(out)
+}
