@@ -108,8 +108,7 @@ func ask[T any](ctx context.Context, c *client, request func(context.Context, *e
 			if o.err == nil || errors.As(o.err, new(verdict)) {
 				return o.value, o.err
 			}
-			// What a node said tells more than that another was unreachable.
-			if running--; failure == nil || fromNode(o.err) && !fromNode(failure) {
+			if running--; failure == nil || tells(o.err) > tells(failure) {
 				failure = o.err
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/lru"
+	"github.com/ethereum/go-ethereum/rpc"
 
 	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/lifecycle"
@@ -100,7 +101,10 @@ func (v *View) deepEnough(ctx context.Context, number uint64) (bool, error) {
 // hashes cannot. Each block's parent is read once.
 func (v *View) proveDepth(ctx context.Context, b *header) (bool, error) {
 	settings := v.chain.network.EVM
-	if settings.Finality != config.FinalityConfirmations || settings.RequiredConfirmations == 0 {
+	if settings.Finality != config.FinalityConfirmations {
+		return v.proveSettled(ctx, b)
+	}
+	if settings.RequiredConfirmations == 0 {
 		return true, nil
 	}
 	top, err := v.header(ctx, b.number()+settings.RequiredConfirmations)
@@ -125,6 +129,31 @@ func (v *View) proveDepth(ctx context.Context, b *header) (bool, error) {
 		v.chain.forgetParents() // one of them may have been a wrong answer
 	}
 	return hash == b.Hash, nil
+}
+
+// proveSettled has one node say both that a height is settled and which block is
+// there, by asking in one batch. The tag may be too far above for a chain of hashes.
+func (v *View) proveSettled(ctx context.Context, b *header) (bool, error) {
+	return ask(ctx, v.chain.client, func(ctx context.Context, e *endpoint) (bool, error) {
+		var settled, there *blockID
+		calls := []rpc.BatchElem{
+			{Method: "eth_getBlockByNumber", Args: []any{string(v.chain.network.EVM.Finality), false}, Result: &settled},
+			{Method: "eth_getBlockByNumber", Args: []any{b.Number, false}, Result: &there},
+		}
+		if err := e.batch(ctx, calls); err != nil {
+			return false, err
+		}
+		if err := cmp.Or(calls[0].Error, calls[1].Error); err != nil && !lacksState(err) {
+			return false, err
+		}
+		if settled == nil || there == nil {
+			return false, errNull
+		}
+		if err := cmp.Or(settled.check(), there.check()); err != nil {
+			return false, err
+		}
+		return settled.number() >= b.number() && there.Hash == b.Hash, nil
+	})
 }
 
 func (c *Chain) forgetParents() {

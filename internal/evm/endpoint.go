@@ -105,6 +105,9 @@ func (e *endpoint) admit(ctx context.Context, calls int) error {
 		case <-time.After(wait):
 		}
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	if err := e.budget.WaitN(ctx, calls); err != nil {
 		return fmt.Errorf("its requests_per_second are used up: %w", err)
 	}

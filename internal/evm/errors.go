@@ -49,8 +49,11 @@ func newScrubber(raw string) *strings.Replacer {
 	for _, values := range u.Query() {
 		parts = append(parts, values...)
 	}
+	parts = append(parts, u.User.Username(), password)
+	// Longest first, or a part that begins another would leave the rest of it showing.
+	slices.SortFunc(parts, func(a, b string) int { return len(b) - len(a) })
 	pairs := []string{raw, "…"}
-	for _, part := range append(parts, u.User.Username(), password) {
+	for _, part := range parts {
 		if len(part) >= minSecret {
 			pairs = append(pairs, part, "…")
 		}
@@ -95,6 +98,10 @@ func mentions(err error, phrases ...string) bool {
 	if err == nil {
 		return false
 	}
+	// Scrubbing may have hidden or cut off the words that matter.
+	if failure, ok := errors.AsType[rpc.Error](err); ok {
+		err = failure
+	}
 	text := strings.ToLower(err.Error())
 	return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
 }
@@ -124,6 +131,21 @@ func lacksState(err error) bool {
 // blames reports whether an error counts against an endpoint's health.
 func blames(err error) bool {
 	return !errors.Is(err, errNull) && !unsupported(err) && !lacksState(err)
+}
+
+// tells ranks failures by how much they say about the chain, as opposed to the
+// endpoint, so that a broken endpoint cannot hide a working one's "no".
+func tells(err error) int {
+	switch {
+	case errors.Is(err, errNull), lacksState(err), indexing(err):
+		return 3
+	case Answered(err):
+		return 2
+	case fromNode(err):
+		return 1
+	default:
+		return 0
+	}
 }
 
 // refusesBatch reports whether a smaller batch might do better. Providers show

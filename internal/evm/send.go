@@ -61,6 +61,9 @@ func classify(err error) lifecycle.Reply {
 
 // Send offers signed transactions to a node, in order, and returns a reply to each.
 func (c *Chain) Send(ctx context.Context, txs [][]byte) []lifecycle.Reply {
+	if len(txs) == 0 {
+		return nil
+	}
 	replies, err := ask(ctx, c.client, func(ctx context.Context, e *endpoint) ([]lifecycle.Reply, error) {
 		calls := make([]rpc.BatchElem, len(txs))
 		for i, tx := range txs {

@@ -37,7 +37,7 @@ func (r Revert) Error() string {
 }
 
 // asRevert decodes a node's error, if it is about the call and not about the node.
-func asRevert(err error) (revert Revert, ok bool) {
+func asRevert(err error, scrubber *strings.Replacer) (revert Revert, ok bool) {
 	failure, ok := errors.AsType[rpc.Error](err)
 	if !ok || !mentions(err, "revert", "vm execution error", "evm error", "evmerror", "out of gas", "outofgas", "invalid opcode", "invalid jump",
 		"stack underflow", "stack limit", "required exceeds", "always failing", "max code size", "max initcode size", "invalid code", "write protection") {
@@ -48,11 +48,12 @@ func asRevert(err error) (revert Revert, ok bool) {
 		revert.Data, _ = hexutil.Decode(strings.TrimPrefix(text, "Reverted ")) // the prefix is Nethermind's
 	}
 	if reason, err := abi.UnpackRevert(revert.Data); err == nil {
-		revert.Reason = printable(reason)
+		revert.Reason = printable(scrubber.Replace(reason))
 	} else if len(revert.Data) >= 4 {
 		revert.Reason = fmt.Sprintf("custom error %#x", revert.Data[:4])
 	} else {
-		revert.Reason = strings.TrimLeft(strings.TrimPrefix(printable(failure.Error()), "execution reverted"), ": ")
+		reason := strings.TrimLeft(strings.TrimPrefix(failure.Error(), "execution reverted"), ": ")
+		revert.Reason = printable(scrubber.Replace(reason))
 	}
 	revert.Data = revert.Data[:min(len(revert.Data), maxRevertData)]
 	return revert, true
@@ -62,11 +63,10 @@ func asRevert(err error) (revert Revert, ok bool) {
 func run[T any](ctx context.Context, c *client, method string, args ...any) (T, error) {
 	return ask(ctx, c, func(ctx context.Context, e *endpoint) (T, error) {
 		value, err := need[T](ctx, e, method, args...)
-		if revert, ok := asRevert(err); ok {
-			revert.Reason = e.scrubber.Replace(revert.Reason)
-			if !mentions(err, "outoffunds") {
-				return value, verdict{revert}
-			}
+		// anvil reports a key without funds as an EVM error, but a contract may use the same word.
+		noFunds := mentions(err, "outoffunds") && !mentions(err, "execution reverted")
+		if revert, ok := asRevert(err, e.scrubber); ok && !noFunds {
+			return value, verdict{revert}
 		}
 		if fromNode(err) && mentions(err, "insufficient funds", "insufficient balance", "outoffunds", "exceeds account balance") {
 			return value, verdict{fmt.Errorf("%w: %w", ErrNoFunds, err)}
@@ -91,7 +91,7 @@ func (c *Chain) EstimateGas(ctx context.Context, from common.Address, call lifec
 	switch gas := uint64(estimate); {
 	case err != nil:
 		return 0, err
-	case gas == 0:
+	case gas == 0 || gas > params.MaxGasLimit:
 		return 0, fmt.Errorf("eth_estimateGas: %w", errPartial)
 	case gas == params.TxGas: // it ran no code
 		return gas, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -28,7 +29,9 @@ type spenders struct {
 	turn  chan struct{} // one search at a time, since it often answers the next
 	found lru.BasicLRU[uint64, spent]
 	// cursor is the next block of the scan, or zero if none is under way.
-	cursor    uint64
+	cursor uint64
+	// passed is the lowest nonce in the blocks that the scan has read.
+	passed    uint64
 	scannedAt time.Time
 }
 
@@ -46,6 +49,8 @@ func (v *View) Spender(ctx context.Context, address common.Address, nonce uint64
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	case <-time.After(2 * hedgeAfter):
 		return nil, nil // waiting in line is no failure of the chain
 	}
@@ -100,18 +105,18 @@ func (s *spenders) scan(ctx context.Context, v *View, newest uint64, address com
 		return nil
 	}
 	s.scannedAt = time.Now()
-	if s.cursor == 0 || s.cursor > newest {
-		s.cursor = newest
+	if s.cursor == 0 || s.cursor > newest || nonce >= s.passed {
+		s.cursor, s.passed = newest, math.MaxUint64
 	}
 	for step := 0; step < scanStep && s.cursor > 0; step++ {
 		nonces, err := s.read(ctx, v, s.cursor, address, false)
 		if err != nil {
 			return err
 		}
-		if s.cursor--; len(nonces) > 0 && nonces[0] <= nonce {
-			if !s.found.Contains(nonce) {
-				s.cursor = 0
-			}
+		if s.cursor--; len(nonces) > 0 {
+			s.passed = nonces[0]
+		}
+		if nonce >= s.passed {
 			return nil
 		}
 	}

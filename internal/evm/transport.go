@@ -35,8 +35,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if response.StatusCode == http.StatusTooManyRequests || response.StatusCode == http.StatusServiceUnavailable {
-		wait := min(retryAfter(response.Header.Get("Retry-After")), maxHoldoff)
-		t.notBefore.Store(time.Now().Add(wait).UnixNano())
+		t.holdOffFor(min(retryAfter(response.Header.Get("Retry-After")), maxHoldoff))
 	}
 	response.Body = http.MaxBytesReader(nil, response.Body, maxReply)
 	return response, nil
@@ -50,6 +49,15 @@ func retryAfter(header string) time.Duration {
 		return time.Until(date)
 	}
 	return 0
+}
+
+// holdOffFor never shortens a wait: of the calls that are refused together, only
+// some may be told how long it is.
+func (t *transport) holdOffFor(wait time.Duration) {
+	until := time.Now().Add(wait).UnixNano()
+	for old := t.notBefore.Load(); old < until && !t.notBefore.CompareAndSwap(old, until); {
+		old = t.notBefore.Load()
+	}
 }
 
 // holdoff is how much longer the endpoint has asked to be left alone.

@@ -1,0 +1,169 @@
+package evm
+
+import (
+	"context"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+const getNonce = "eth_getTransactionCount"
+
+// answering returns a provider that says that every address has the given nonce.
+func answering(t *testing.T, nonce string) *provider {
+	p := newProvider(t, nil)
+	p.answer(getNonce, nonce)
+	return p
+}
+
+func readNonce(t *testing.T, chain *Chain) uint64 {
+	t.Helper()
+	nonce, err := chain.NonceAt(t.Context(), stranger, "latest")
+	require.NoError(t, err)
+	return nonce
+}
+
+func requireHealth(t *testing.T, chain *Chain, want batonv1.EndpointHealth) {
+	t.Helper()
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		chain.client.probe()
+		assert.Equal(c, want, chain.Endpoints()[0].Health)
+	}, patience, 5*time.Millisecond)
+}
+
+func respond(status int, body string) func(http.ResponseWriter, []request) bool {
+	return func(w http.ResponseWriter, _ []request) bool {
+		http.Error(w, body, status)
+		return true
+	}
+}
+
+func TestABadEndpointIsPassedOver(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(*testing.T, *provider){
+		"hangs up": func(_ *testing.T, p *provider) {
+			p.intercept(func(http.ResponseWriter, []request) bool { panic(http.ErrAbortHandler) })
+		},
+		"HTTP 500":   func(_ *testing.T, p *provider) { p.intercept(respond(http.StatusInternalServerError, "oops")) },
+		"HTML":       func(_ *testing.T, p *provider) { p.intercept(respond(http.StatusOK, "<html>")) },
+		"rate limit": func(_ *testing.T, p *provider) { p.answer(getNonce, overLimit) },
+		"null":       func(_ *testing.T, p *provider) { p.answer(getNonce, nil) },
+		"malformed":  func(_ *testing.T, p *provider) { p.answer(getNonce, "many") },
+		"silent": func(t *testing.T, p *provider) {
+			p.handle(getNonce, func(request) any { return <-t.Context().Done() })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			bad := answering(t, "0x1")
+			spoil(t, bad)
+			assert.EqualValues(t, 7, readNonce(t, dial(t, testNetwork(), bad.first(), answering(t, "0x7").spare())))
+		})
+	}
+}
+
+func TestAGoodEndpointsNullOutweighsABadOnesError(t *testing.T) {
+	t.Parallel()
+	for name, spoil := range map[string]func(*provider){
+		"down":       func(p *provider) { p.intercept(respond(http.StatusBadGateway, "")) },
+		"rate limit": func(p *provider) { p.answer("eth_getTransactionByHash", overLimit) },
+	} {
+		good, bad := newProvider(t, nil), newProvider(t, nil)
+		good.answer("eth_getTransactionByHash", nil)
+		spoil(bad)
+		assert.True(t, dial(t, testNetwork(), good.first(), bad.spare()).Dropped(t.Context(), common.Hash{1}), name)
+		assert.True(t, dial(t, testNetwork(), bad.first(), good.spare()).Dropped(t.Context(), common.Hash{1}), name)
+		assert.False(t, dial(t, testNetwork(), bad.first()).Dropped(t.Context(), common.Hash{1}), name)
+	}
+}
+
+func TestWeightsShareTheCalls(t *testing.T) {
+	t.Parallel()
+	p := answering(t, "0x1")
+	c := dial(t, testNetwork(), config.Endpoint{URL: p.URL, Weight: 75}, config.Endpoint{URL: p.URL, Weight: 25}, p.spare()).client
+	const draws = 10_000
+	firsts := make(map[int]int)
+	for range draws {
+		ranked := c.ranked()
+		require.Len(t, ranked, 3)
+		firsts[ranked[0].weight]++
+	}
+	assert.InDelta(t, 0.75*draws, firsts[75], 0.04*draws) // nine standard deviations
+	assert.Zero(t, firsts[0])
+}
+
+func TestAnotherChainIsNeverUsed(t *testing.T) {
+	t.Parallel()
+	wrong := answering(t, "0x1")
+	wrong.answer("eth_chainId", "0x5")
+	chain := dial(t, testNetwork(), wrong.first(), answering(t, "0x7").spare())
+	assert.EqualValues(t, 7, readNonce(t, chain))
+	requireHealth(t, chain, batonv1.EndpointHealth_ENDPOINT_HEALTH_WRONG_CHAIN)
+
+	alone := dial(t, testNetwork(), wrong.first())
+	assert.Contains(t, alone.Send(t.Context(), oneTx)[0].Words, "it serves chain 5, not 1337")
+	assert.Zero(t, wrong.count(getNonce)+wrong.count("eth_sendRawTransaction"))
+}
+
+func TestALaggingEndpointComesLast(t *testing.T) {
+	t.Parallel()
+	behind := answering(t, "0x1")
+	behind.answer("eth_blockNumber", "0x10")
+	chain := dial(t, testNetwork(), behind.first(), answering(t, "0x7").spare())
+	requireHealth(t, chain, batonv1.EndpointHealth_ENDPOINT_HEALTH_LAGGING)
+	assert.EqualValues(t, 7, readNonce(t, chain))
+}
+
+func TestARestingEndpointIsStillTried(t *testing.T) {
+	t.Parallel()
+	p := newProvider(t, nil)
+	p.answer(getNonce, refusal("internal error"))
+	chain := dial(t, testNetwork(), p.first())
+	for range restAfter {
+		_, err := chain.NonceAt(t.Context(), stranger, "latest")
+		require.ErrorContains(t, err, "internal error")
+	}
+	assert.Equal(t, batonv1.EndpointHealth_ENDPOINT_HEALTH_RESTING, chain.Endpoints()[0].Health)
+	p.answer(getNonce, "0x7")
+	assert.EqualValues(t, 7, readNonce(t, chain))
+}
+
+func TestClosingEndsACallUnderWay(t *testing.T) {
+	t.Parallel()
+	p := newProvider(t, nil)
+	chain := dial(t, testNetwork(), p.first())
+	p.handle(getNonce, func(request) any {
+		chain.Close()
+		return <-t.Context().Done()
+	})
+	_, err := chain.NonceAt(t.Context(), stranger, "latest")
+	assert.ErrorIs(t, err, context.Canceled)
+}
+
+func TestRelayersOnTheSameEndpointsShareAChain(t *testing.T) {
+	t.Parallel()
+	network := testNetwork()
+	network.RPCURLs = []config.Endpoint{newProvider(t, nil).first()}
+	chains := NewChains(quiet)
+	defer chains.Close()
+	chainOf := func(custom ...config.Endpoint) *Chain {
+		chain, err := chains.For(config.Relayer{Network: network, CustomRPCURLs: custom})
+		require.NoError(t, err)
+		return chain
+	}
+	assert.Same(t, chainOf(), chainOf(network.RPCURLs...))
+	assert.EqualValues(t, 7, readNonce(t, chainOf(answering(t, "0x7").first())))
+
+	_, err := NewChain(network, nil, quiet)
+	assert.ErrorContains(t, err, "no rpc_urls")
+	network.EVM.RetryDelaySeconds = new(uint32(101))
+	_, err = NewChain(network, network.RPCURLs, quiet)
+	assert.ErrorContains(t, err, "status_check_retry_delay_seconds")
+}

@@ -1,0 +1,178 @@
+package evm
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/record"
+)
+
+func slowDown(header string) func(http.ResponseWriter, []request) bool {
+	return func(w http.ResponseWriter, _ []request) bool {
+		w.Header().Set("Retry-After", header)
+		w.WriteHeader(http.StatusTooManyRequests)
+		return true
+	}
+}
+
+func TestALongRetryAfterStopsCalls(t *testing.T) {
+	t.Parallel()
+	for _, header := range []string{"3600", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat)} {
+		p := answering(t, "0x7")
+		chain := dial(t, testNetwork(), p.first())
+		readNonce(t, chain)
+		p.intercept(slowDown(header))
+		_, err := chain.NonceAt(t.Context(), stranger, "latest")
+		require.ErrorContains(t, err, "429")
+		assert.False(t, Answered(err))
+
+		before := p.httpRequests()
+		_, err = chain.NonceAt(t.Context(), stranger, "latest")
+		require.ErrorContains(t, err, "it asked for no calls")
+		assert.Equal(t, before, p.httpRequests())
+		assert.LessOrEqual(t, chain.client.endpoints[0].transport.holdoff(), maxHoldoff)
+	}
+}
+
+func TestAShortRetryAfterIsWaitedOut(t *testing.T) {
+	t.Parallel()
+	p := answering(t, "0x7")
+	chain := dial(t, testNetwork(), p.first())
+	readNonce(t, chain)
+	p.intercept(slowDown("1"))
+	began := time.Now()
+	_, err := chain.NonceAt(t.Context(), stranger, "latest")
+	require.Error(t, err)
+
+	p.intercept(nil)
+	readNonce(t, chain)
+	assert.GreaterOrEqual(t, time.Since(began), time.Second)
+}
+
+func TestALaterRefusalDoesNotShortenARetryAfter(t *testing.T) {
+	t.Parallel()
+	p, transport := newProvider(t, nil), newTransport()
+	defer transport.CloseIdleConnections()
+	for _, header := range []string{"60", ""} {
+		p.intercept(slowDown(header))
+		response, err := (&http.Client{Transport: transport}).Post(p.URL, "application/json", strings.NewReader("{}"))
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+	}
+	assert.Positive(t, transport.holdoff())
+}
+
+func TestTheBudgetSpacesCalls(t *testing.T) {
+	t.Parallel()
+	const perSecond = 10
+	began := time.Now()
+	chain := dial(t, testNetwork(), config.Endpoint{URL: answering(t, "0x7").URL, RequestsPerSecond: perSecond})
+	for range perSecond + perSecond/2 {
+		readNonce(t, chain)
+	}
+	assert.GreaterOrEqual(t, time.Since(began), time.Second/2)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	assert.Equal(t, context.Canceled, chain.client.endpoints[0].admit(ctx, 1), "the budget is not to blame")
+}
+
+func TestBatchesShrinkToAProvidersLimit(t *testing.T) {
+	t.Parallel()
+	const limit = 3
+	tooMany := map[string]any{"jsonrpc": "2.0", "error": nodeError{Code: -32600, Message: "too many calls"}}
+	for name, refuse := range map[string]func(*provider, http.ResponseWriter, []request){
+		"HTTP 413":  func(_ *provider, w http.ResponseWriter, _ []request) { w.WriteHeader(http.StatusRequestEntityTooLarge) },
+		"one error": func(_ *provider, w http.ResponseWriter, _ []request) { _ = json.NewEncoder(w).Encode(tooMany) },
+		"a short list": func(p *provider, w http.ResponseWriter, calls []request) {
+			_ = json.NewEncoder(w).Encode(p.replies(calls[:limit]))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			var (
+				mu       sync.Mutex
+				refusals int
+				arrived  []any
+			)
+			p := newProvider(t, nil)
+			p.answer("eth_sendRawTransaction", common.Hash{1})
+			chain := dial(t, testNetwork(), p.first())
+			require.Equal(t, record.Answer_ANSWER_ACCEPTED, chain.Send(t.Context(), oneTx)[0].Answer)
+			p.intercept(func(w http.ResponseWriter, calls []request) bool {
+				mu.Lock()
+				defer mu.Unlock()
+				if len(calls) > limit {
+					refusals++
+					refuse(p, w, calls)
+					return true
+				}
+				for _, call := range calls {
+					arrived = append(arrived, call.Params...)
+				}
+				return false
+			})
+
+			var want []any
+			for range 2 {
+				var txs [][]byte
+				for i := range byte(10) {
+					txs, want = append(txs, []byte{i}), append(want, fmt.Sprintf("0x%02x", i))
+				}
+				for _, reply := range chain.Send(t.Context(), txs) {
+					require.Equal(t, record.Answer_ANSWER_ACCEPTED, reply.Answer, reply.Words)
+				}
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			assert.Equal(t, want, arrived)
+			assert.Equal(t, 2, refusals, "of 10 and of 5, and then the limit is remembered")
+		})
+	}
+}
+
+func TestCredentialsNeverAppearInErrors(t *testing.T) {
+	t.Parallel()
+	const (
+		user, password = "SECRETuser", "SECRETpassword"
+		path, query    = "SECRETpath", "SECRETpathXYZZY" // one begins the other
+		echo           = "bad key " + user + ":" + password + " " + path + " " + query
+	)
+	// Cutting this short would leave the start of the key.
+	cut := "execution reverted" + strings.Repeat(".", maxWords-len("execution reverted")-len("SECRET")) + path
+	for name, spoil := range map[string]func(*provider){
+		"refused":   func(p *provider) { p.Close() },
+		"HTTP 401":  func(p *provider) { p.intercept(respond(http.StatusUnauthorized, echo)) },
+		"JSON-RPC":  func(p *provider) { p.answer("eth_estimateGas", refusal(echo)) },
+		"a revert":  func(p *provider) { p.answer("eth_estimateGas", refusal("execution reverted: "+echo)) },
+		"cut short": func(p *provider) { p.answer("eth_estimateGas", refusal(cut)) },
+	} {
+		p := newProvider(t, nil)
+		p.answer("eth_sendRawTransaction", refusal(echo))
+		url := fmt.Sprintf("http://%s:%s@%s/v3/%s?key=%s", user, password, p.Listener.Addr(), path, query)
+		chain := dial(t, testNetwork(), config.Endpoint{URL: url})
+		spoil(p)
+
+		_, err := chain.EstimateGas(t.Context(), stranger, transfer)
+		require.Error(t, err, name)
+		shown := fmt.Sprint(err, chain.Send(t.Context(), [][]byte{{1}, {2}}), chain.Endpoints())
+		assert.NotRegexp(t, "SECRET|XYZZY", shown, name)
+	}
+}
+
+func TestANodesTextIsMadePrintable(t *testing.T) {
+	t.Parallel()
+	assert.Equal(t, "a [2J b", printable("a\x1b[2J\nb\x00"))
+	assert.Equal(t, strings.Repeat("é", maxWords/2)+"…", printable(strings.Repeat("é", maxWords)))
+}
