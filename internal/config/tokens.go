@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -13,6 +14,8 @@ const (
 	maxDepth    = 32
 	maxKeys     = 1000
 	maxKeyBytes = 256
+	// maxMarkers is far more "---" and "..." than a file's one document needs.
+	maxMarkers = 100
 )
 
 // checkTokens refuses what the parser would choke on or silently misread.
@@ -20,9 +23,18 @@ func checkTokens(tokens token.Tokens) error {
 	if len(tokens) > maxTokens {
 		return fmt.Errorf("has more than the limit of %d keys, values and punctuation marks", maxTokens)
 	}
-	var n nesting
+	var (
+		n       nesting
+		omitted omissions
+		markers int
+	)
 	for _, tk := range tokens {
-		problem := n.step(tk)
+		if tk.Type == token.DocumentHeaderType || tk.Type == token.DocumentEndType {
+			if markers++; markers > maxMarkers {
+				return &syntaxError{tk.Position.Line, "too many YAML document markers; a file holds one document"}
+			}
+		}
+		problem := cmp.Or(n.step(tk), omitted.step(tk))
 		if problem == "" {
 			problem = misreading(tk, n.brackets > 0)
 		}
