@@ -143,7 +143,7 @@ func kindOf(err error) Kind {
 // fromStatus takes an error that gRPC or an interceptor made.
 func fromStatus(s *status.Status) *Error {
 	for _, detail := range s.Details() {
-		if violations, ok := detail.(*validate.Violations); ok {
+		if violations, ok := detail.(*validate.Violations); ok && len(violations.GetViolations()) > 0 {
 			return violated(violations)
 		}
 	}

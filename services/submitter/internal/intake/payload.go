@@ -39,6 +39,9 @@ func parseRequest(r *batonv1.SendTransactionRequest) (lifecycle.Request, error) 
 }
 
 func parsePayload(p *batonv1.EvmPayload) (*record.Payload, error) {
+	if p == nil {
+		return nil, apierror.Invalid("evm", "required")
+	}
 	to, errTo := parseAddress("evm.to", p.To)
 	value, errValue := parseAmount("evm.value", cmp.Or(p.Value, "0"))
 	data, errData := parseData("evm.data", p.Data)
@@ -124,7 +127,7 @@ func parseAmount(field, text string) (*big.Int, error) {
 		return nil, apierror.Invalid(field, "must not be negative")
 	case strings.Trim(text, "0123456789") != "":
 		return nil, apierror.Invalid(field, "must be a whole number of wei in decimal digits, not %.64q", text)
-	case len(text) <= maxDigits:
+	case len(strings.TrimLeft(text, "0")) <= maxDigits:
 		if amount, _ := new(big.Int).SetString(text, 10); amount.BitLen() <= 256 {
 			return amount, nil
 		}
