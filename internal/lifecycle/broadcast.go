@@ -22,13 +22,17 @@ type Reply struct {
 // transaction or stops an attempt from being watched: only the chain decides.
 func Broadcast(tx *record.Record, hash []byte, reply Reply, now time.Time) *record.Record {
 	attempts := tx.GetEvm().GetAttempts()
-	i := slices.IndexFunc(attempts, func(a *record.Attempt) bool { return bytes.Equal(a.Hash, hash) })
+	i := lastWithHash(attempts, hash)
 	if i < 0 || attempts[i].Answer == reply.Answer || tx.Final() || tx.GetEvm().Inclusion != nil {
 		return nil
 	}
 	next := tx.Clone()
 	attempt := next.GetEvm().Attempts[i]
-	attempt.Answer, attempt.Error = reply.Answer, reply.Words
+	for _, twin := range next.GetEvm().Attempts {
+		if bytes.Equal(twin.Hash, hash) {
+			twin.Answer, twin.Error = reply.Answer, reply.Words
+		}
+	}
 	next.LastBroadcastAt = timestamppb.New(now)
 
 	switch reply.Answer {
@@ -40,6 +44,9 @@ func Broadcast(tx *record.Record, hash []byte, reply Reply, now time.Time) *reco
 	case record.Answer_ANSWER_REJECTED:
 		if abandonable(next) && attempt.PayloadVersion == next.Version() && !everAccepted(next, attempt.PayloadVersion) {
 			return abandon(next, failure(batonv1.Reason_REASON_REJECTED_BY_NODE, "the node rejected it: "+reply.Words), now)
+		}
+		if fallback := next.Offer(); fallback.Answer != record.Answer_ANSWER_REJECTED {
+			fallback.Answer = record.Answer_ANSWER_UNSPECIFIED // it goes out again, in case the pool has lost it
 		}
 		return next
 	case record.Answer_ANSWER_INSUFFICIENT_FUNDS:
@@ -54,6 +61,17 @@ func Broadcast(tx *record.Record, hash []byte, reply Reply, now time.Time) *reco
 	default:
 		return delay(next, batonv1.Reason_REASON_CHAIN_UNAVAILABLE, reply.Words, now)
 	}
+}
+
+// lastWithHash returns the index of the latest attempt with a hash, or -1. Signing
+// is deterministic, so content signed again at a refused price repeats its hash.
+func lastWithHash(attempts []*record.Attempt, hash []byte) int {
+	for i, attempt := range slices.Backward(attempts) {
+		if bytes.Equal(attempt.Hash, hash) {
+			return i
+		}
+	}
+	return -1
 }
 
 func accepted(tx *record.Record, i int, now time.Time) *record.Record {

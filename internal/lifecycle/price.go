@@ -84,8 +84,11 @@ func reprice(tx *record.Record, market Market, rules Rules) *record.Price {
 	legacy := latest.Price.Legacy
 	fee, tip := least.Fee(), least.Tip()
 	minTip := rules.MinTip
-	if latest.Answer == record.Answer_ANSWER_UNDERPRICED {
+	tooCheap := latest.Answer == record.Answer_ANSWER_UNDERPRICED
+	if tooCheap || tx.GetEvm().BumpRequested {
 		fee, tip = highest(fee, bump(latest.Price.Fee())), highest(tip, bump(latest.Price.Tip()))
+	}
+	if tooCheap {
 		minTip = highest(minTip, demandedTip(tx, market, rules))
 	}
 
@@ -93,9 +96,13 @@ func reprice(tx *record.Record, market Market, rules Rules) *record.Price {
 	if own := tx.LatestPayload().GetPrice(); own != nil && tx.Intent == nil && latest.PayloadVersion != tx.Version() {
 		wanted = own
 	}
-	price := record.NewPrice(wanted.Legacy, highest(fee, tip, wanted.Fee()), highest(tip, wanted.Tip()))
-	price = within(price, feeLimit(tx, rules))
-
+	uncapped := record.NewPrice(wanted.Legacy, highest(fee, tip, wanted.Fee()), highest(tip, wanted.Tip()))
+	price := within(uncapped, feeLimit(tx, rules))
+	if !outbids(uncapped, price) {
+		// It need not be above a latest attempt that was rejected: a no-op gets a
+		// new estimate, and a node may have changed its mind.
+		return price
+	}
 	if price.Fee().Cmp(least.Fee()) < 0 || !needsNewContent(tx) && !outbids(price, latest.Price) {
 		return nil
 	}

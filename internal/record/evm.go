@@ -65,14 +65,16 @@ func (r *Record) Hash() []byte {
 }
 
 // Offer returns the attempt that nodes should hold: the latest that none has
-// rejected for good, if there is one.
+// rejected for good, if there is one. It never falls back to a payload that has
+// been replaced or given up.
 func (r *Record) Offer() *Attempt {
+	latest := r.LatestAttempt()
 	for _, attempt := range slices.Backward(r.GetEvm().GetAttempts()) {
-		if attempt.Answer != Answer_ANSWER_REJECTED {
+		if attempt.Answer != Answer_ANSWER_REJECTED && attempt.PayloadVersion == latest.PayloadVersion {
 			return attempt
 		}
 	}
-	return r.LatestAttempt()
+	return latest
 }
 
 // Undelivered reports whether the Offer should be broadcast as it is, without
