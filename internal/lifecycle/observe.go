@@ -3,7 +3,6 @@ package lifecycle
 import (
 	"bytes"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -138,10 +137,15 @@ func (o *Observer) search(ctx context.Context, view View, tx *record.Record, see
 	lowest, ok := o.Lowest(key, seen.Nonce)
 	first := ok && lowest == tx.Nonce()
 	seen.Gap = first && lowest > seen.Nonce && age >= gapGrace && o.pacer.mayRepair(key, now)
-	if reconciling(tx) || first && age >= rules.HashRecoveryAfter && o.pacer.mayRecover(key, now) {
-		return ownReceipt(ctx, view, tx)
+	overdue := age - rules.HashRecoveryAfter
+	if look := reconciling(tx) || first && overdue >= 0 && o.pacer.mayRecover(key, overdue, now); !look {
+		return nil, nil
 	}
-	return nil, nil
+	in, err := ownReceipt(ctx, view, tx)
+	if in != nil {
+		o.pacer.recoveredOne(key)
+	}
+	return in, err
 }
 
 // ownReceipt looks for the receipt of every attempt, whatever nodes said of it.
@@ -161,7 +165,7 @@ func ownReceipt(ctx context.Context, view View, tx *record.Record) (*record.Incl
 // attribute names the attempt that an inclusion is of, and reports whether there is one.
 func attribute(in *record.Inclusion, tx *record.Record) bool {
 	attempts := tx.GetEvm().Attempts
-	i := slices.IndexFunc(attempts, func(a *record.Attempt) bool { return bytes.Equal(a.Hash, in.Hash) })
+	i := lastWithHash(attempts, in.Hash)
 	if i >= 0 {
 		in.Attempt, in.PayloadVersion = uint32(i+1), attempts[i].PayloadVersion
 	}

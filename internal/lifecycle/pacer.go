@@ -5,14 +5,17 @@ import (
 	"sync"
 	"time"
 
+	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/record"
 )
 
 const (
-	// recoveryInterval and repairInterval space a key's hash recoveries and its
-	// requests for repair.
-	recoveryInterval = 10 * time.Second
-	repairInterval   = 5 * time.Second
+	// The wait between a key's hash recoveries doubles from the first of these to
+	// the second. That is the slowest cadence, so a long wait costs the same at any.
+	minRecoveryInterval = 10 * time.Second
+	maxRecoveryInterval = config.MaxDelaySeconds * time.Second
+	// repairInterval spaces a key's requests for repair.
+	repairInterval = 5 * time.Second
 	// A search that found nothing is repeated searchBurst times, and then once in
 	// searchInterval, across all of a key's transactions.
 	searchBurst    = 16
@@ -58,8 +61,18 @@ func lapsed(last *time.Time, interval time.Duration, now time.Time) bool {
 	return true
 }
 
-func (p *pacer) mayRecover(key record.Key, now time.Time) bool {
-	return p.with(key, func(k *keyPace) bool { return lapsed(&k.recovered, recoveryInterval, now) })
+// mayRecover takes how long ago hash recovery began for the transaction.
+func (p *pacer) mayRecover(key record.Key, overdue time.Duration, now time.Time) bool {
+	interval := min(max(overdue/2, minRecoveryInterval), maxRecoveryInterval)
+	return p.with(key, func(k *keyPace) bool { return lapsed(&k.recovered, interval, now) })
+}
+
+// recoveredOne notes that the nonce read was wrong, so the next in line need not wait.
+func (p *pacer) recoveredOne(key record.Key) {
+	p.with(key, func(k *keyPace) bool {
+		k.recovered = time.Time{}
+		return true
+	})
 }
 
 func (p *pacer) mayRepair(key record.Key, now time.Time) bool {
