@@ -18,7 +18,7 @@ const maxCheckGap = 13 * time.Second
 // Failing records a check that ran from began until now and could not read the
 // chain, and trips the circuit breaker when its time is up.
 func Failing(tx *record.Record, cause string, rules Rules, began, now time.Time) *record.Record {
-	if run := tx.Failures; run.GetSince() != nil && (run.Tripped || !abandonable(tx)) {
+	if run := tx.Failures; run.GetSince() != nil && (run.Tripped || !abandonable(tx)) && !reconciling(tx) {
 		return nil // counting further could change nothing
 	}
 	next := tx.Clone()
@@ -36,7 +36,7 @@ func Failing(tx *record.Record, cause string, rules Rules, began, now time.Time)
 	}
 
 	unbroken, total := run.Consecutive.AsDuration(), run.Total.AsDuration()
-	if !abandonable(next) || unbroken < rules.BreakerConsecutive && total < rules.BreakerTotal {
+	if run.Tripped || !abandonable(next) || unbroken < rules.BreakerConsecutive && total < rules.BreakerTotal {
 		return next
 	}
 	run.Tripped = true
