@@ -45,7 +45,6 @@ var (
 	Policy           = Kind{Code: codes.FailedPrecondition, Reason: "POLICY"}
 	CannotChange     = Kind{Code: codes.FailedPrecondition, Reason: "CANNOT_CHANGE"}
 	NotConfigured    = Kind{Code: codes.FailedPrecondition, Reason: "NOT_CONFIGURED"}
-	SigningHeld      = Kind{Code: codes.FailedPrecondition, Reason: "SIGNING_HELD"}
 	TokenExpired     = Kind{Code: codes.OutOfRange, Reason: "RESUME_TOKEN_EXPIRED"}
 	BacklogFull      = Kind{Code: codes.ResourceExhausted, Reason: "BACKLOG_FULL", RetryAfter: time.Second}
 	StoreFull        = Kind{Code: codes.ResourceExhausted, Reason: "STORE_FULL", RetryAfter: 10 * time.Second}

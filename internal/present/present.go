@@ -52,7 +52,7 @@ func Outline(tx *record.Record) *batonv1.Transaction {
 		MinedAt: tx.MinedAt, FinishedAt: tx.FinishedAt, ValidUntil: tx.ValidUntil,
 		Sequence: tx.Sequence, History: tx.History, Pruned: tx.Pruned,
 	}
-	if tx.GetEvm() != nil && !tx.Pruned {
+	if tx.GetEvm() != nil {
 		shown.Details = &batonv1.Transaction_Evm{Evm: evmTransaction(tx)}
 	}
 	return shown

@@ -58,6 +58,9 @@ func (r *Record) LatestAttempt() *Attempt {
 // Hash returns the mined attempt's hash, or else the latest one's. A stranger's
 // transaction that took the nonce for another purpose is never the answer.
 func (r *Record) Hash() []byte {
+	if r.Pruned {
+		return r.PrunedHash
+	}
 	if in := r.GetEvm().GetInclusion(); in != nil && !in.Foreign() {
 		return in.Hash
 	}

@@ -136,6 +136,8 @@ type Record struct {
 	Position uint64 `protobuf:"varint,35,opt,name=position,proto3" json:"position,omitempty"`
 	// True in the tombstone that outlives a finished record.
 	Pruned bool `protobuf:"varint,36,opt,name=pruned,proto3" json:"pruned,omitempty"`
+	// In a tombstone, which has no details, the hash that the record had.
+	PrunedHash []byte `protobuf:"bytes,37,opt,name=pruned_hash,json=prunedHash,proto3" json:"pruned_hash,omitempty"`
 	// Types that are valid to be assigned to Details:
 	//
 	//	*Record_Evm
@@ -361,6 +363,13 @@ func (x *Record) GetPruned() bool {
 		return x.Pruned
 	}
 	return false
+}
+
+func (x *Record) GetPrunedHash() []byte {
+	if x != nil {
+		return x.PrunedHash
+	}
+	return nil
 }
 
 func (x *Record) GetDetails() isRecord_Details {
@@ -1584,11 +1593,83 @@ func (x *Checkpoint) GetTransactionIds() []string {
 	return nil
 }
 
+// How far finished records have been pruned.
+type Horizon struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Format uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Type   string                 `protobuf:"bytes,15,opt,name=type,proto3" json:"type,omitempty"`
+	// Every record that finished up to this stream sequence is pruned.
+	Done uint64 `protobuf:"varint,2,opt,name=done,proto3" json:"done,omitempty"`
+	// For each relayer, the sequence of its newest event that may be gone.
+	Lost          map[string]uint64 `protobuf:"bytes,3,rep,name=lost,proto3" json:"lost,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Horizon) Reset() {
+	*x = Horizon{}
+	mi := &file_baton_v1_record_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Horizon) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Horizon) ProtoMessage() {}
+
+func (x *Horizon) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_record_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Horizon.ProtoReflect.Descriptor instead.
+func (*Horizon) Descriptor() ([]byte, []int) {
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Horizon) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *Horizon) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Horizon) GetDone() uint64 {
+	if x != nil {
+		return x.Done
+	}
+	return 0
+}
+
+func (x *Horizon) GetLost() map[string]uint64 {
+	if x != nil {
+		return x.Lost
+	}
+	return nil
+}
+
 var File_baton_v1_record_proto protoreflect.FileDescriptor
 
 const file_baton_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15baton/v1/record.proto\x12\bbaton.v1\x1a\x1abaton/v1/transaction.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfa\t\n" +
+	"\x15baton/v1/record.proto\x12\bbaton.v1\x1a\x1abaton/v1/transaction.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9b\n" +
+	"\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04type\x18\x0f \x01(\tR\x04type\x12\x0e\n" +
@@ -1622,7 +1703,9 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\bfailures\x18! \x01(\v2\x12.baton.v1.FailuresR\bfailures\x12G\n" +
 	"\rtrace_context\x18\" \x03(\v2\".baton.v1.Record.TraceContextEntryR\ftraceContext\x12\x1a\n" +
 	"\bposition\x18# \x01(\x04R\bposition\x12\x16\n" +
-	"\x06pruned\x18$ \x01(\bR\x06pruned\x12'\n" +
+	"\x06pruned\x18$ \x01(\bR\x06pruned\x12\x1f\n" +
+	"\vpruned_hash\x18% \x01(\fR\n" +
+	"prunedHash\x12'\n" +
 	"\x03evm\x18( \x01(\v2\x13.baton.v1.EvmRecordH\x00R\x03evm\x1a?\n" +
 	"\x11TraceContextEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -1729,7 +1812,15 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\x04type\x18\x0f \x01(\tR\x04type\x12\x1f\n" +
 	"\vreplay_from\x18\x02 \x01(\x04R\n" +
 	"replayFrom\x12'\n" +
-	"\x0ftransaction_ids\x18\x03 \x03(\tR\x0etransactionIds*\xe6\x01\n" +
+	"\x0ftransaction_ids\x18\x03 \x03(\tR\x0etransactionIds\"\xb3\x01\n" +
+	"\aHorizon\x12\x16\n" +
+	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
+	"\x04type\x18\x0f \x01(\tR\x04type\x12\x12\n" +
+	"\x04done\x18\x02 \x01(\x04R\x04done\x12/\n" +
+	"\x04lost\x18\x03 \x03(\v2\x1b.baton.v1.Horizon.LostEntryR\x04lost\x1a7\n" +
+	"\tLostEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01*\xe6\x01\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x12ANSWER_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fANSWER_ACCEPTED\x10\x01\x12\x14\n" +
@@ -1754,7 +1845,7 @@ func file_baton_v1_record_proto_rawDescGZIP() []byte {
 }
 
 var file_baton_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_baton_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_baton_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_baton_v1_record_proto_goTypes = []any{
 	(Answer)(0),                    // 0: baton.v1.Answer
 	(*Record)(nil),                 // 1: baton.v1.Record
@@ -1773,54 +1864,57 @@ var file_baton_v1_record_proto_goTypes = []any{
 	(*Pointer)(nil),                // 14: baton.v1.Pointer
 	(*RelayerState)(nil),           // 15: baton.v1.RelayerState
 	(*Checkpoint)(nil),             // 16: baton.v1.Checkpoint
-	nil,                            // 17: baton.v1.Record.TraceContextEntry
-	(batonv1.TransactionStatus)(0), // 18: baton.v1.TransactionStatus
-	(batonv1.Reason)(0),            // 19: baton.v1.Reason
-	(*batonv1.Event)(nil),          // 20: baton.v1.Event
-	(*timestamppb.Timestamp)(nil),  // 21: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 22: google.protobuf.Duration
-	(batonv1.Speed)(0),             // 23: baton.v1.Speed
-	(batonv1.AttemptKind)(0),       // 24: baton.v1.AttemptKind
+	(*Horizon)(nil),                // 17: baton.v1.Horizon
+	nil,                            // 18: baton.v1.Record.TraceContextEntry
+	nil,                            // 19: baton.v1.Horizon.LostEntry
+	(batonv1.TransactionStatus)(0), // 20: baton.v1.TransactionStatus
+	(batonv1.Reason)(0),            // 21: baton.v1.Reason
+	(*batonv1.Event)(nil),          // 22: baton.v1.Event
+	(*timestamppb.Timestamp)(nil),  // 23: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 24: google.protobuf.Duration
+	(batonv1.Speed)(0),             // 25: baton.v1.Speed
+	(batonv1.AttemptKind)(0),       // 26: baton.v1.AttemptKind
 }
 var file_baton_v1_record_proto_depIdxs = []int32{
-	18, // 0: baton.v1.Record.status:type_name -> baton.v1.TransactionStatus
-	19, // 1: baton.v1.Record.reason:type_name -> baton.v1.Reason
-	20, // 2: baton.v1.Record.history:type_name -> baton.v1.Event
-	21, // 3: baton.v1.Record.created_at:type_name -> google.protobuf.Timestamp
-	21, // 4: baton.v1.Record.sent_at:type_name -> google.protobuf.Timestamp
-	21, // 5: baton.v1.Record.last_broadcast_at:type_name -> google.protobuf.Timestamp
-	21, // 6: baton.v1.Record.mined_at:type_name -> google.protobuf.Timestamp
-	21, // 7: baton.v1.Record.finished_at:type_name -> google.protobuf.Timestamp
-	21, // 8: baton.v1.Record.valid_until:type_name -> google.protobuf.Timestamp
+	20, // 0: baton.v1.Record.status:type_name -> baton.v1.TransactionStatus
+	21, // 1: baton.v1.Record.reason:type_name -> baton.v1.Reason
+	22, // 2: baton.v1.Record.history:type_name -> baton.v1.Event
+	23, // 3: baton.v1.Record.created_at:type_name -> google.protobuf.Timestamp
+	23, // 4: baton.v1.Record.sent_at:type_name -> google.protobuf.Timestamp
+	23, // 5: baton.v1.Record.last_broadcast_at:type_name -> google.protobuf.Timestamp
+	23, // 6: baton.v1.Record.mined_at:type_name -> google.protobuf.Timestamp
+	23, // 7: baton.v1.Record.finished_at:type_name -> google.protobuf.Timestamp
+	23, // 8: baton.v1.Record.valid_until:type_name -> google.protobuf.Timestamp
 	2,  // 9: baton.v1.Record.intent:type_name -> baton.v1.Intent
 	3,  // 10: baton.v1.Record.failures:type_name -> baton.v1.Failures
-	17, // 11: baton.v1.Record.trace_context:type_name -> baton.v1.Record.TraceContextEntry
+	18, // 11: baton.v1.Record.trace_context:type_name -> baton.v1.Record.TraceContextEntry
 	5,  // 12: baton.v1.Record.evm:type_name -> baton.v1.EvmRecord
-	18, // 13: baton.v1.Intent.status:type_name -> baton.v1.TransactionStatus
-	19, // 14: baton.v1.Intent.reason:type_name -> baton.v1.Reason
-	21, // 15: baton.v1.Failures.since:type_name -> google.protobuf.Timestamp
-	21, // 16: baton.v1.Failures.last:type_name -> google.protobuf.Timestamp
-	22, // 17: baton.v1.Failures.consecutive:type_name -> google.protobuf.Duration
-	22, // 18: baton.v1.Failures.total:type_name -> google.protobuf.Duration
+	20, // 13: baton.v1.Intent.status:type_name -> baton.v1.TransactionStatus
+	21, // 14: baton.v1.Intent.reason:type_name -> baton.v1.Reason
+	23, // 15: baton.v1.Failures.since:type_name -> google.protobuf.Timestamp
+	23, // 16: baton.v1.Failures.last:type_name -> google.protobuf.Timestamp
+	24, // 17: baton.v1.Failures.consecutive:type_name -> google.protobuf.Duration
+	24, // 18: baton.v1.Failures.total:type_name -> google.protobuf.Duration
 	6,  // 19: baton.v1.EvmRecord.payloads:type_name -> baton.v1.Payload
 	8,  // 20: baton.v1.EvmRecord.attempts:type_name -> baton.v1.Attempt
 	9,  // 21: baton.v1.EvmRecord.inclusion:type_name -> baton.v1.Inclusion
 	12, // 22: baton.v1.EvmRecord.hint:type_name -> baton.v1.NonceHint
 	4,  // 23: baton.v1.Payload.data:type_name -> baton.v1.Blob
-	23, // 24: baton.v1.Payload.speed:type_name -> baton.v1.Speed
+	25, // 24: baton.v1.Payload.speed:type_name -> baton.v1.Speed
 	7,  // 25: baton.v1.Payload.price:type_name -> baton.v1.Price
-	24, // 26: baton.v1.Attempt.kind:type_name -> baton.v1.AttemptKind
+	26, // 26: baton.v1.Attempt.kind:type_name -> baton.v1.AttemptKind
 	7,  // 27: baton.v1.Attempt.price:type_name -> baton.v1.Price
-	21, // 28: baton.v1.Attempt.signed_at:type_name -> google.protobuf.Timestamp
+	23, // 28: baton.v1.Attempt.signed_at:type_name -> google.protobuf.Timestamp
 	0,  // 29: baton.v1.Attempt.answer:type_name -> baton.v1.Answer
 	4,  // 30: baton.v1.Inclusion.logs:type_name -> baton.v1.Blob
-	21, // 31: baton.v1.Inclusion.seen_at:type_name -> google.protobuf.Timestamp
+	23, // 31: baton.v1.Inclusion.seen_at:type_name -> google.protobuf.Timestamp
 	11, // 32: baton.v1.Logs.logs:type_name -> baton.v1.Log
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	19, // 33: baton.v1.Horizon.lost:type_name -> baton.v1.Horizon.LostEntry
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_record_proto_init() }
@@ -1838,7 +1932,7 @@ func file_baton_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_record_proto_rawDesc), len(file_baton_v1_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -13,6 +13,7 @@ import (
 const (
 	prefix            = "baton.record."
 	checkpointSubject = prefix + "checkpoint"
+	horizonSubject    = prefix + "horizon"
 
 	// statusHeader is on every write of a record.
 	statusHeader = "Baton-Status"
@@ -39,6 +40,8 @@ func nonceSubject(key record.Key, nonce uint64) string {
 }
 
 func counterSubject(key record.Key) string { return prefix + "counter." + key.String() }
+
+func chunkFilter(id string) string { return prefix + "blob." + id + ".>" }
 
 func chunkSubject(id string, digest []byte, chunk int) string {
 	return fmt.Sprintf("%sblob.%s.%.16x.%d", prefix, id, digest, chunk)

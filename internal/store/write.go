@@ -87,7 +87,7 @@ func (c Change) messages() ([]*nats.Msg, error) {
 // pointers index the nonce and the hashes that the change adds.
 func (c Change) pointers() ([]*nats.Msg, error) {
 	var subjects []string
-	claimsNonce := c.To.Signed() && !c.From.Signed()
+	claimsNonce := hasNonce(c.To) && !hasNonce(c.From.Record)
 	if claimsNonce {
 		subjects = append(subjects, nonceSubject(c.To.Key(), c.To.Nonce()))
 	}
@@ -111,3 +111,5 @@ func (c Change) pointers() ([]*nats.Msg, error) {
 	}
 	return msgs, nil
 }
+
+func hasNonce(tx *record.Record) bool { return tx.GetEvm() != nil && tx.GetEvm().Nonce != nil }

@@ -690,8 +690,16 @@ type NonceRepair struct {
 	// Finished transactions that a reorg deeper than the finality setting undid,
 	// and that were broadcast again.
 	RebroadcastIds []string `protobuf:"bytes,5,rep,name=rebroadcast_ids,json=rebroadcastIds,proto3" json:"rebroadcast_ids,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Under --hold-signing: the unsigned requests that the key had already executed,
+	// and that are now final.
+	ExecutedIds []string `protobuf:"bytes,6,rep,name=executed_ids,json=executedIds,proto3" json:"executed_ids,omitempty"`
+	// Under --hold-signing: the key's transactions that match no request.
+	UnmatchedHashes []string `protobuf:"bytes,7,rep,name=unmatched_hashes,json=unmatchedHashes,proto3" json:"unmatched_hashes,omitempty"`
+	// Under --hold-signing: how many used nonces are unexamined, not yet final or
+	// still in the pool. Signing is safe to resume only at zero.
+	Unsettled     uint64 `protobuf:"varint,8,opt,name=unsettled,proto3" json:"unsettled,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NonceRepair) Reset() {
@@ -759,6 +767,27 @@ func (x *NonceRepair) GetRebroadcastIds() []string {
 	return nil
 }
 
+func (x *NonceRepair) GetExecutedIds() []string {
+	if x != nil {
+		return x.ExecutedIds
+	}
+	return nil
+}
+
+func (x *NonceRepair) GetUnmatchedHashes() []string {
+	if x != nil {
+		return x.UnmatchedHashes
+	}
+	return nil
+}
+
+func (x *NonceRepair) GetUnsettled() uint64 {
+	if x != nil {
+		return x.Unsettled
+	}
+	return 0
+}
+
 var File_baton_v1_relayer_service_proto protoreflect.FileDescriptor
 
 const file_baton_v1_relayer_service_proto_rawDesc = "" +
@@ -813,7 +842,7 @@ const file_baton_v1_relayer_service_proto_rawDesc = "" +
 	"\n" +
 	"relayer_id\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\trelayerId\"G\n" +
 	"\x14RepairNoncesResponse\x12/\n" +
-	"\arepairs\x18\x01 \x03(\v2\x15.baton.v1.NonceRepairR\arepairs\"\xaf\x01\n" +
+	"\arepairs\x18\x01 \x03(\v2\x15.baton.v1.NonceRepairR\arepairs\"\x9b\x02\n" +
 	"\vNonceRepair\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1f\n" +
 	"\vchain_nonce\x18\x02 \x01(\x04R\n" +
@@ -822,7 +851,10 @@ const file_baton_v1_relayer_service_proto_rawDesc = "" +
 	"next_nonce\x18\x03 \x01(\x04R\tnextNonce\x12\x1d\n" +
 	"\n" +
 	"filler_ids\x18\x04 \x03(\tR\tfillerIds\x12'\n" +
-	"\x0frebroadcast_ids\x18\x05 \x03(\tR\x0erebroadcastIds2\x98\x03\n" +
+	"\x0frebroadcast_ids\x18\x05 \x03(\tR\x0erebroadcastIds\x12!\n" +
+	"\fexecuted_ids\x18\x06 \x03(\tR\vexecutedIds\x12)\n" +
+	"\x10unmatched_hashes\x18\a \x03(\tR\x0funmatchedHashes\x12\x1c\n" +
+	"\tunsettled\x18\b \x01(\x04R\tunsettled2\x98\x03\n" +
 	"\x0eRelayerService\x12M\n" +
 	"\fListRelayers\x12\x1d.baton.v1.ListRelayersRequest\x1a\x1e.baton.v1.ListRelayersResponse\x12G\n" +
 	"\n" +

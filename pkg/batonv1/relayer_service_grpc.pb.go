@@ -41,6 +41,9 @@ type RelayerServiceClient interface {
 	ResumeRelayer(ctx context.Context, in *ResumeRelayerRequest, opts ...grpc.CallOption) (*ResumeRelayerResponse, error)
 	// Moves each key's counter up to the chain's nonce, and fills with a no-op
 	// every unused nonce below the counter that no request owns.
+	//
+	// Under --hold-signing it signs nothing and moves no counter. It matches what
+	// the key has sent beyond its counter with the unsigned requests instead.
 	RepairNonces(ctx context.Context, in *RepairNoncesRequest, opts ...grpc.CallOption) (*RepairNoncesResponse, error)
 }
 
@@ -117,6 +120,9 @@ type RelayerServiceServer interface {
 	ResumeRelayer(context.Context, *ResumeRelayerRequest) (*ResumeRelayerResponse, error)
 	// Moves each key's counter up to the chain's nonce, and fills with a no-op
 	// every unused nonce below the counter that no request owns.
+	//
+	// Under --hold-signing it signs nothing and moves no counter. It matches what
+	// the key has sent beyond its counter with the unsigned requests instead.
 	RepairNonces(context.Context, *RepairNoncesRequest) (*RepairNoncesResponse, error)
 	mustEmbedUnimplementedRelayerServiceServer()
 }

@@ -4,7 +4,9 @@ package poller
 
 import (
 	"context"
+	"fmt"
 	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 
@@ -18,7 +20,8 @@ import (
 
 // Flags are the poller's own.
 type Flags struct {
-	MaxCheckRetries uint16 `placeholder:"N" help:"Terminate a check after this many retries, and leave its transaction to the sweep (default: no limit)."`
+	Retention       time.Duration `default:"168h" placeholder:"DURATION" help:"How long finished transactions are kept whole (default: ${default}, 7 days). Their request ids and outcomes are kept 400 days."`
+	MaxCheckRetries uint16        `placeholder:"N" help:"Terminate a check after this many retries, and leave its transaction to the sweep (default: no limit)."`
 }
 
 type service struct {
@@ -30,6 +33,9 @@ type service struct {
 
 // Build is the poller's server.Builder.
 func (f Flags) Build(env server.Env) (server.Service, error) {
+	if f.Retention < time.Second {
+		return nil, fmt.Errorf("--retention must be at least 1s, not %s", f.Retention)
+	}
 	checker, err := check.New(env)
 	if err != nil {
 		return nil, err
@@ -58,6 +64,9 @@ func (s *service) Run(ctx context.Context) {
 		}
 	}
 	jobs.Go(func() { s.env.Leases.Hold(ctx, "sweep", s.checker.Sweep) })
+	jobs.Go(func() {
+		s.env.Leases.Hold(ctx, "prune", func(ctx context.Context) { s.env.Store.Prune(ctx, s.flags.Retention) })
+	})
 	jobs.Go(func() {
 		server.ReportStranded(ctx, s.env, "poller", "no relayer uses their network with their chain id; restore it", s.checker.Stranded)
 	})

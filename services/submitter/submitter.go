@@ -20,7 +20,9 @@ import (
 )
 
 // Flags are the submitter's own.
-type Flags struct{}
+type Flags struct {
+	HoldSigning bool `help:"Accept requests but sign and broadcast nothing, so that a restored store can be reconciled with the chain."`
+}
 
 type service struct {
 	env      server.Env
@@ -56,13 +58,20 @@ func (s *service) Register(registrar grpc.ServiceRegistrar) {
 }
 
 func (s *service) repair(ctx context.Context, key *relayer.Key) (*batonv1.NonceRepair, error) {
+	if s.flags.HoldSigning {
+		return s.workers[key].Reconcile(ctx)
+	}
 	return s.workers[key].Repair(ctx, true)
 }
 
 func (s *service) Run(ctx context.Context) {
 	var jobs sync.WaitGroup
 	for key, w := range s.workers {
-		jobs.Go(func() { s.env.Leases.Hold(ctx, "key."+key.String(), w.Run) })
+		work := w.Run
+		if s.flags.HoldSigning {
+			work = w.Hold
+		}
+		jobs.Go(func() { s.env.Leases.Hold(ctx, "key."+key.String(), work) })
 	}
 	jobs.Go(func() {
 		server.ReportStranded(ctx, s.env, "submitter", "no relayer has their key; restore it, or cancel those that are unsigned", s.stranded)

@@ -81,9 +81,12 @@ func (t *Transactions) startOf(ctx context.Context, r *batonv1.WatchTransactions
 		return end, err
 	case after > end:
 		return 0, apierror.TokenExpired.New("resume_token is ahead of the store, which was restored or replaced: list the transactions, and watch without a token")
-	default:
-		return after, nil
 	}
+	lost, err := t.Store.Lost(ctx, r.RelayerId)
+	if err == nil && after < lost {
+		err = apierror.TokenExpired.New("resume_token is too old, and events after it have been removed: list the transactions, and watch without a token")
+	}
+	return after, err
 }
 
 // salvage presents a record even if the data beside it is lost, so that one bad

@@ -88,6 +88,8 @@ func (s *Set) Get(id string) (*Relayer, error) {
 func (s *Set) KeyOf(tx *record.Record) (*Key, error) {
 	if key := s.byKey[tx.Key()]; key != nil {
 		return key, nil
+	} else if tx.Pruned {
+		return nil, apierror.CannotChange.New("the transaction is already %s", record.StatusName(tx.Status))
 	}
 	return nil, apierror.NotConfigured.New("no relayer has the transaction's key, %s on chain %d", tx.Key().Address, tx.Key().ChainID)
 }

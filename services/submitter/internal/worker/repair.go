@@ -63,7 +63,7 @@ func (w *Worker) repairNonce(ctx context.Context, nonce uint64, mayFill bool, re
 	switch won := owner.GetEvm().GetInclusion().GetAttempt(); {
 	case errors.Is(err, wire.ErrNewerFormat), err == nil && !owner.Final():
 		return nil
-	case err == nil && won != 0 && !owner.Pruned:
+	case err == nil && won != 0:
 		return w.restore(ctx, owner.Record, owner.GetEvm().Attempts[won-1], report)
 	case err != nil && !errors.Is(err, wire.ErrUndecodable) && !errors.Is(err, store.ErrNotFound):
 		return err

@@ -1,0 +1,42 @@
+package lifecycle
+
+import (
+	"bytes"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/batonrelay/baton/internal/record"
+)
+
+// Adopt ends an unsigned request whose call its key has already made, in a
+// transaction that is at final depth. It returns nil for any other call.
+//
+// That happens when the store is restored from a backup that is behind the
+// chain, and has forgotten signing it.
+func Adopt(tx *record.Record, nonce uint64, call Call, in *record.Inclusion, now time.Time) *record.Record {
+	if tx.Signed() || tx.Final() {
+		return nil
+	}
+	if in.PayloadVersion = versionOf(tx, &call); in.PayloadVersion == 0 {
+		return nil
+	}
+	next := tx.Clone()
+	in.SeenAt = timestamppb.New(now)
+	next.GetEvm().Nonce, next.GetEvm().Inclusion, next.MinedAt = &nonce, in, in.SeenAt
+	outcome := executed(next, in)
+	if in.Success {
+		outcome.Message = "executed before the store was restored"
+	}
+	return finish(next, outcome, now)
+}
+
+// versionOf returns the latest version of a payload that makes a call, or 0.
+func versionOf(tx *record.Record, call *Call) (version uint32) {
+	for i, payload := range tx.GetEvm().Payloads {
+		if call != nil && bytes.Equal(call.To, payload.To) && bytes.Equal(call.Value, payload.Value) && payload.Data.Holds(call.Data) {
+			version = uint32(i + 1)
+		}
+	}
+	return version
+}

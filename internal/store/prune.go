@@ -1,0 +1,169 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/wire"
+)
+
+const (
+	// tombstoneLife is how long after its end a request id is still known: a year,
+	// and a margin for a yearly job that runs late.
+	tombstoneLife = 400 * 24 * time.Hour
+	// pruneRound is how many records are pruned between two writes of the horizon.
+	pruneRound = 500
+	// maxPruneInterval is the longest that a record outstays its retention.
+	maxPruneInterval = time.Minute
+)
+
+// Prune replaces each record that finished more than retention ago with a
+// tombstone, until ctx ends. Live records stay, however old.
+func (s *Store) Prune(ctx context.Context, retention time.Duration) {
+	for {
+		more, err := s.pruneBefore(ctx, time.Now().Add(-retention))
+		if err != nil && ctx.Err() == nil {
+			s.log.Warn("cannot prune finished records", "error", err)
+		}
+		if more && err == nil {
+			continue
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(min(retention, maxPruneInterval)):
+		}
+	}
+}
+
+// Lost returns the revision of the newest event that may have been pruned, of one
+// relayer or, given "", of any.
+func (s *Store) Lost(ctx context.Context, relayerID string) (uint64, error) {
+	horizon, _, err := s.horizon(ctx)
+	if relayerID != "" {
+		return horizon.Lost[relayerID], err
+	}
+	return slices.Max(append(slices.Collect(maps.Values(horizon.Lost)), 0)), err
+}
+
+func (s *Store) horizon(ctx context.Context) (*record.Horizon, uint64, error) {
+	horizon := new(record.Horizon)
+	revision, err := s.read(ctx, horizonSubject, horizon)
+	if errors.Is(err, ErrNotFound) || errors.Is(err, wire.ErrUndecodable) {
+		horizon, err = new(record.Horizon), nil
+	}
+	if horizon.Lost == nil {
+		horizon.Lost = make(map[string]uint64)
+	}
+	return horizon, revision, err
+}
+
+func (s *Store) saveHorizon(ctx context.Context, horizon *record.Horizon, revision uint64) (uint64, error) {
+	msg, err := wire.Encode(horizonSubject, horizon)
+	if err != nil {
+		return 0, err
+	}
+	return s.committer.Start(ctx, broker.Supersede(broker.Expect(msg, revision))).Wait()
+}
+
+// pruneBefore does one round, and reports whether there may be more to do.
+func (s *Store) pruneBefore(ctx context.Context, cutoff time.Time) (more bool, _ error) {
+	horizon, revision, err := s.horizon(ctx)
+	if err != nil {
+		return false, err
+	}
+	due, upTo, err := s.finishedBefore(ctx, horizon.Done, cutoff)
+	if err != nil || len(due) == 0 {
+		return false, err
+	}
+
+	// Watchers are told of the loss before it happens, and the work is marked done
+	// only after, so a crash between the two repeats it.
+	for _, entry := range due {
+		horizon.Lost[entry.RelayerId] = max(horizon.Lost[entry.RelayerId], entry.Revision)
+	}
+	if revision, err = s.saveHorizon(ctx, horizon, revision); err != nil {
+		return false, err
+	}
+	var work errgroup.Group
+	work.SetLimit(parallelReads)
+	for _, entry := range due {
+		work.Go(func() error { return s.prune(ctx, entry) })
+	}
+	if err := work.Wait(); err != nil {
+		return false, err
+	}
+	horizon.Done = upTo
+	_, err = s.saveHorizon(ctx, horizon, revision)
+	return len(due) == pruneRound, err
+}
+
+// finishedBefore returns the next final writes, and the sequence that it read up to.
+func (s *Store) finishedBefore(ctx context.Context, after uint64, cutoff time.Time) (due []Entry, upTo uint64, _ error) {
+	end, err := s.End(ctx)
+	if err != nil || end <= after {
+		return nil, 0, err
+	}
+	err = s.scan(ctx, span{filter: txFilter(""), after: after, upTo: end}, func(msg jetstream.Msg, sequence uint64) error {
+		if meta, _ := msg.Metadata(); len(due) == pruneRound || meta.Timestamp.After(cutoff) {
+			return errCaughtUp
+		}
+		// A record that this release cannot read is left alone, whole.
+		if entry, err := decodeEntry(msg.Data(), sequence); err == nil && entry.Final() && !entry.Pruned {
+			due = append(due, entry)
+		}
+		upTo = sequence
+		return nil
+	})
+	return due, upTo, err
+}
+
+// prune removes the record last, since that is what leads to the rest.
+func (s *Store) prune(ctx context.Context, entry Entry) error {
+	pointers, err := Change{To: entry.Record}.pointers()
+	if err != nil {
+		return err
+	}
+	// A repair may have given the nonce to another record since. Pointers commit
+	// straight after their record.
+	ours := jetstream.WithPurgeSequence(entry.Revision + uint64(len(pointers)) + 1)
+	for _, pointer := range pointers {
+		if err := s.purge(ctx, pointer.Subject, ours); err != nil {
+			return err
+		}
+	}
+	// A reorg may have left chunks that the record no longer names.
+	if err := s.purge(ctx, chunkFilter(entry.Id)); err != nil {
+		return err
+	}
+	life := tombstoneLife - record.Since(entry.FinishedAt, time.Now())
+	if entry.RequestId == "" || life < time.Second {
+		return s.purge(ctx, txSubject(entry.Id), ours)
+	}
+
+	msg, err := wire.Encode(txSubject(entry.Id), tombstone(entry.Record))
+	if err != nil {
+		return err
+	}
+	msg.Header.Set(statusHeader, record.StatusName(entry.Status))
+	msg.Header.Set(jetstream.MsgTTLHeader, life.Round(time.Second).String())
+	_, err = s.committer.Start(ctx, broker.Supersede(broker.Expect(msg, entry.Revision))).Wait()
+	return err
+}
+
+// tombstone keeps what a repeated request must be told.
+func tombstone(tx *record.Record) *record.Record {
+	return &record.Record{
+		Id: tx.Id, RelayerId: tx.RelayerId, RequestId: tx.RequestId, Fingerprint: tx.Fingerprint,
+		NetworkType: tx.NetworkType, Network: tx.Network, Status: tx.Status, Reason: tx.Reason, Sequence: tx.Sequence,
+		CreatedAt: tx.CreatedAt, FinishedAt: tx.FinishedAt, Pruned: true, PrunedHash: tx.Hash(),
+	}
+}

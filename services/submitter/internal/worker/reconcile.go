@@ -1,0 +1,126 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/internal/evm"
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+const (
+	// reconcileTime bounds one call of Reconcile. The next passes quickly over what is done.
+	reconcileTime = 5 * time.Minute
+	// maxUnmatched bounds a report.
+	maxUnmatched = 10_000
+)
+
+// Hold takes the place of Run while signing is held. It keeps the key's lease, so
+// that a replica which was started without the flag is kept from signing too.
+func (w *Worker) Hold(ctx context.Context) {
+	w.log.Warn("signing is held: nothing is signed or broadcast until a restart without --hold-signing")
+	<-ctx.Done()
+}
+
+// Reconcile matches the key's transactions beyond its counter with its unsigned
+// requests, oldest first, and ends those that were executed. It leaves the counter
+// alone, so it can be run again when callers have repeated more lost requests.
+func (w *Worker) Reconcile(ctx context.Context) (*batonv1.NonceRepair, error) {
+	counter, err := w.store.Counter(ctx, w.key.Key)
+	if err != nil {
+		return nil, err
+	}
+	view, err := w.chain.Fresh(ctx)
+	if err != nil {
+		return nil, apierror.ChainUnavailable.New("%v", err)
+	}
+	mined, errMined := view.Nonce(ctx, w.key.Address)
+	pooled, errPooled := w.chain.NonceAt(ctx, w.key.Address, "pending")
+	if err := errors.Join(errMined, errPooled); err != nil {
+		return nil, apierror.ChainUnavailable.New("%v", err)
+	}
+
+	r := reconciliation{Worker: w, view: view, waiting: make(map[string][]string)}
+	r.report = &batonv1.NonceRepair{Address: w.key.Address.Hex(), ChainNonce: mined, NextNonce: counter.Next}
+	for _, entry := range w.key.Line.Queued(math.MaxInt) {
+		for _, payload := range entry.GetEvm().Payloads {
+			r.waiting[receiverAndValue(payload.To, payload.Value)] = append(r.waiting[receiverAndValue(payload.To, payload.Value)], entry.Id)
+		}
+	}
+	nonce := counter.Next
+	for began := time.Now(); nonce < mined && time.Since(began) < reconcileTime; nonce++ {
+		if err := r.examine(ctx, nonce); err != nil {
+			return nil, err
+		}
+	}
+	r.report.Unsettled += max(mined, pooled, nonce) - nonce
+	return r.report, nil
+}
+
+type reconciliation struct {
+	*Worker
+	view *evm.View
+	// waiting holds the ids of the unsigned requests, by receiverAndValue.
+	waiting map[string][]string
+	report  *batonv1.NonceRepair
+}
+
+func receiverAndValue(to, value []byte) string { return string(value) + "@" + string(to) }
+
+func (r *reconciliation) examine(ctx context.Context, nonce uint64) error {
+	if _, err := r.store.Claim(ctx, r.key.Key, nonce); !errors.Is(err, store.ErrNotFound) {
+		return err // with none, an earlier call matched it
+	}
+	spender, in, err := r.finalAt(ctx, nonce)
+	if err != nil {
+		return apierror.ChainUnavailable.New("nonce %d: %v", nonce, err)
+	} else if in == nil {
+		r.report.Unsettled++
+		return nil
+	}
+	if call := spender.Call; call != nil {
+		key := receiverAndValue(call.To, call.Value)
+		for i, id := range r.waiting[key] {
+			entry, live := r.store.Live().Get(id)
+			if !live {
+				continue
+			}
+			if next := lifecycle.Adopt(entry.Record, nonce, *call, in, time.Now()); next != nil {
+				if i == 0 {
+					r.waiting[key] = r.waiting[key][1:]
+				}
+				r.report.ExecutedIds = append(r.report.ExecutedIds, id)
+				_, err := r.store.Write(ctx, store.Change{From: entry, To: next})
+				return err
+			}
+		}
+	}
+	if len(r.report.UnmatchedHashes) < maxUnmatched {
+		r.report.UnmatchedHashes = append(r.report.UnmatchedHashes, spender.Hash.Hex())
+	}
+	return nil
+}
+
+// finalAt returns the transaction that used a nonce, if it is found at final depth.
+func (r *reconciliation) finalAt(ctx context.Context, nonce uint64) (*lifecycle.Spender, *record.Inclusion, error) {
+	spender, err := r.view.Spender(ctx, r.key.Address, nonce)
+	if spender == nil {
+		return nil, nil, err
+	}
+	in, err := r.view.Receipt(ctx, []common.Hash{spender.Hash})
+	if in == nil {
+		return nil, nil, err
+	}
+	if depth, err := r.view.Depth(ctx, in.BlockNumber, common.BytesToHash(in.BlockHash)); depth != lifecycle.Final {
+		return nil, nil, err
+	}
+	return spender, in, nil
+}
