@@ -26,6 +26,9 @@ race: bin/nats-server bin/grpcurl bin/nats bin/anvil
 lint: bin/golangci-lint
 	go vet $(PACKAGES)
 	bin/golangci-lint run $(PACKAGES)
+	for module in tools/protogen e2e/bench/txmgr; do \
+		(cd $$module && export GOWORK=off && go vet ./... && $(BIN)/golangci-lint run ./...) || exit 1; \
+	done
 
 proto: bin/buf bin/protoc-gen-go
 	bin/buf format -w proto
@@ -36,6 +39,9 @@ proto-check: bin/buf bin/protoc-gen-go
 	bin/buf format --diff --exit-code proto
 	rm -rf bin/generated && bin/buf generate --output bin/generated
 	cd bin/generated && for file in $$(find . -name '*.go'); do diff -u ../../$$file $$file || exit 1; done
+
+bench: build bin/nats-server bin/geth bin/txmgr
+	go test ./e2e/bench -run '^$$' -bench '$(or $(ONLY),.)' -benchtime 1x -timeout 90m -page $(CURDIR)/docs/performance.md
 
 chaos: build bin/nats-server bin/geth
 	go test ./e2e -run '^TestChaos$$' -count 1 -v -timeout 20m -chaos.full $(if $(SEED),-chaos.seed $(SEED))
@@ -59,6 +65,8 @@ bin/grpcurl: tools/clients/go.mod
 	$(call install,github.com/fullstorydev/grpcurl/cmd/grpcurl)
 bin/nats: tools/clients/go.mod
 	$(call install,github.com/nats-io/natscli/nats)
+bin/txmgr: e2e/bench/txmgr/go.mod e2e/bench/txmgr/main.go
+	$(call install,.)
 bin/nats-server: e2e/go.mod
 	go build -o $@ github.com/nats-io/nats-server/v2 && touch $@
 

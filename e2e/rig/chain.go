@@ -23,6 +23,8 @@ import (
 type Chain struct {
 	*ethclient.Client
 	URL, WSURL string
+	// Process is set if the node is geth.
+	Process *Process
 
 	// Evict empties the pool.
 	Evict func()
@@ -93,13 +95,14 @@ func Geth(t testing.TB, period time.Duration, funded []common.Address) *Chain {
 	addr := FreeAddr()
 	host, port, _ := net.SplitHostPort(addr)
 	const gas, slots = "1000000000", "200000"
-	Run(t, "geth", "--dev", "--dev.period", fmt.Sprint(period.Seconds()),
+	geth := Run(t, "geth", "--dev", "--dev.period", fmt.Sprint(period.Seconds()),
 		"--nat", "none", "--nodiscover", "--maxpeers", "0", "--ipcdisable", "--verbosity", "2",
 		"--http", "--http.addr", host, "--http.port", port, "--http.api", "eth,txpool",
 		"--ws", "--ws.addr", host, "--ws.port", port,
 		"--dev.gaslimit", gas, "--miner.gaslimit", gas, "--rpc.batch-response-max-size", "0",
 		"--txpool.accountqueue", slots, "--txpool.globalqueue", slots, "--txpool.accountslots", slots, "--txpool.globalslots", slots)
 	c := dial(t, "http://"+addr, "ws://"+addr)
+	c.Process = geth
 	var accounts []common.Address
 	c.Call(&accounts, "eth_accounts")
 	for _, address := range funded {

@@ -1,0 +1,61 @@
+package bench
+
+import (
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/batonrelay/baton/e2e/rig"
+)
+
+const burstSize = 2000
+
+var (
+	batonAlone   = baton("Baton", rig.Options{})
+	batonCluster = baton("Baton, three NATS nodes", rig.Options{NATS: 3})
+)
+
+// burst times n transfers from the first send to the last report. Phase is how
+// far into a block's second it starts.
+func burst(t testing.TB, e *entrant, n int, phase time.Duration) figures {
+	for head := e.chain.Head(); e.chain.Head() == head; {
+		time.Sleep(5 * time.Millisecond)
+	}
+	time.Sleep(phase)
+
+	cpu, calls, began := e.cpuSeconds(t), e.proxy.Total(), time.Now()
+	var (
+		senders sync.WaitGroup
+		next    atomic.Int64
+	)
+	for range clients {
+		senders.Go(func() {
+			for i := next.Add(1); i <= int64(n); i = next.Add(1) {
+				e.send(int(i - 1))
+			}
+		})
+	}
+	senders.Wait()
+	handedOver := time.Since(began)
+	for range n {
+		e.nextReport(t)
+	}
+	f := figures{
+		throughput: float64(n) / time.Since(began).Seconds(),
+		acceptance: float64(n) / handedOver.Seconds(),
+		callsEach:  float64(e.proxy.Total()-calls) / float64(n),
+	}
+	for m, seconds := range e.cpuSeconds(t) {
+		f[m] = seconds - cpu[m]
+	}
+	return f
+}
+
+func BenchmarkBurst(b *testing.B) {
+	for _, c := range []contender{direct, txmgr, batonAlone, batonCluster} {
+		measure(b, "burst", c.name, 5, func(b *testing.B, phase time.Duration) figures {
+			return burst(b, c.enter(b, burstSize), burstSize, phase)
+		})
+	}
+}

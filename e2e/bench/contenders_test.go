@@ -1,0 +1,174 @@
+package bench
+
+import (
+	"bufio"
+	"context"
+	"crypto/ecdsa"
+	"encoding/hex"
+	"fmt"
+	"math/big"
+	"net/http"
+	"os/exec"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"github.com/ethereum/go-ethereum/crypto"
+	"github.com/ethereum/go-ethereum/params"
+	"github.com/ethereum/go-ethereum/rpc"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/batonrelay/baton/e2e/proxy"
+	"github.com/batonrelay/baton/e2e/rig"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+const clients = 32
+
+// entrant is a contender that is ready, on a geth of its own, to make n transfers.
+type entrant struct {
+	chain *rig.Chain
+	proxy *proxy.Proxy
+	stack *rig.Stack // nil unless it is Baton
+	// send hands over transfer i, and reports gets each one's end.
+	send    func(i int)
+	reports chan report
+}
+
+type report struct {
+	block uint64
+	at    time.Time
+}
+
+type contender struct {
+	name  string
+	enter func(t testing.TB, n int) *entrant
+}
+
+var (
+	direct = contender{"Direct driver", enterDirect}
+	txmgr  = contender{"txmgr", enterTxmgr}
+)
+
+func recipient() common.Address { return common.HexToAddress(rig.Payment().To) }
+
+func newEntrant(t testing.TB, n int) (*entrant, *ecdsa.PrivateKey) {
+	key, err := crypto.GenerateKey()
+	require.NoError(t, err)
+	chain := rig.Geth(t, time.Second, []common.Address{crypto.PubkeyToAddress(key.PublicKey)})
+	return &entrant{chain: chain, proxy: proxy.Start(t, chain.URL), reports: make(chan report, n)}, key
+}
+
+// onHeads calls handle with each new block's number until the test ends.
+func onHeads(t testing.TB, chain *rig.Chain, handle func(number uint64)) {
+	client, err := rpc.Dial(chain.WSURL)
+	require.NoError(t, err)
+	heads := make(chan struct{ Number hexutil.Uint64 }, 16)
+	_, err = client.EthSubscribe(t.Context(), heads, "newHeads")
+	require.NoError(t, err)
+	done := make(chan struct{})
+	t.Cleanup(func() { <-done })
+	go func() {
+		defer close(done)
+		defer client.Close()
+		for {
+			select {
+			case head := <-heads:
+				handle(uint64(head.Number))
+			case <-t.Context().Done():
+				return
+			}
+		}
+	}()
+}
+
+// enterDirect signs beforehand and stores nothing, so it is what the node allows.
+func enterDirect(t testing.TB, n int) *entrant {
+	e, key := newEntrant(t, n)
+	signed := make([]hexutil.Bytes, n)
+	for i := range signed {
+		signed[i], _ = rig.Sign(key, uint64(i), recipient(), big.NewInt(1)).MarshalBinary()
+	}
+	transport := &http.Transport{MaxIdleConnsPerHost: clients}
+	client, err := rpc.DialOptions(t.Context(), e.proxy.URL, rpc.WithHTTPClient(&http.Client{Transport: transport}))
+	require.NoError(t, err)
+	e.send = func(i int) { assert.NoError(t, client.Call(nil, proxy.Send, signed[i])) }
+	onHeads(t, e.chain, func(number uint64) {
+		var receipts []struct{ Status hexutil.Uint64 }
+		assert.NoError(t, client.Call(&receipts, "eth_getBlockReceipts", hexutil.Uint64(number)))
+		for range receipts {
+			e.reports <- report{number, time.Now()}
+		}
+	})
+	return e
+}
+
+func enterTxmgr(t testing.TB, n int) *entrant {
+	e, key := newEntrant(t, n)
+	cmd := exec.CommandContext(t.Context(), rig.Binary(t, "txmgr"),
+		"-url", e.proxy.URL, "-key", hex.EncodeToString(crypto.FromECDSA(key)), "-clients", strconv.Itoa(clients))
+	in, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	out, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	cmd.Env, cmd.Stderr = rig.Environment(t.TempDir()), t.Output()
+	require.NoError(t, cmd.Start())
+	t.Cleanup(func() { _ = cmd.Wait() })
+
+	lines := bufio.NewScanner(out)
+	require.True(t, lines.Scan(), "txmgr did not start")
+	e.send = func(int) { _, _ = fmt.Fprintln(in, recipient()) }
+	go func() {
+		for lines.Scan() {
+			number, _ := strconv.ParseUint(lines.Text(), 10, 64)
+			e.reports <- report{number, time.Now()}
+		}
+	}()
+	return e
+}
+
+// start runs Baton's services and NATS as separate processes.
+func start(t testing.TB, options rig.Options) *rig.Stack {
+	options.Node, options.Period, options.NATS = rig.Geth, time.Second, max(options.NATS, 1)
+	return rig.Start(t, options)
+}
+
+func baton(name string, options rig.Options) contender {
+	return contender{name, func(t testing.TB, n int) *entrant { return enterBaton(start(t, options), n) }}
+}
+
+func enterBaton(s *rig.Stack, n int) *entrant {
+	e := &entrant{chain: s.Chain, proxy: s.Proxy, stack: s, reports: make(chan report, n)}
+	s.Await(s.Send(rig.Payment()), record.Confirmed) // the key's lease is taken
+	watch, err := s.WatchTransactions(s.T.Context(), &batonv1.WatchTransactionsRequest{RelayerId: rig.Relayer})
+	require.NoError(s.T, err)
+	_, err = watch.Header()
+	require.NoError(s.T, err)
+	go func() {
+		for event, err := watch.Recv(); err == nil; event, err = watch.Recv() {
+			if event.Transaction.Status == record.Confirmed {
+				e.reports <- report{event.Transaction.GetEvm().Receipt.BlockNumber, time.Now()}
+			}
+		}
+	}()
+	e.send = func(int) {
+		to := recipient().Hex()
+		_, err := s.SendTransaction(context.Background(), rig.Request(to, &batonv1.EvmPayload{To: to, Value: "1", GasLimit: params.TxGas}))
+		assert.NoError(s.T, err)
+	}
+	return e
+}
+
+func (e *entrant) nextReport(t testing.TB) report {
+	select {
+	case r := <-e.reports:
+		return r
+	case <-time.After(rig.Patience):
+		require.FailNow(t, "no report came")
+		return report{}
+	}
+}

@@ -1,0 +1,92 @@
+package bench
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"testing"
+	"time"
+)
+
+var (
+	runsFlag = flag.Int("runs", 0, "how often to run each case, in place of its own number")
+	page     = flag.String("page", "", "a Markdown page whose tables and chart to rewrite")
+)
+
+// metric is one column of results.
+type metric struct {
+	title, unit, format string
+}
+
+var (
+	throughput      = &metric{"tx/s", "tx/s", "%.0f"}
+	acceptance      = &metric{"Accepted/s", "accepted/s", "%.0f"}
+	callsEach       = &metric{"RPC calls per tx", "calls/tx", "%.2f"}
+	p50             = &metric{"p50, ms", "p50-ms", "%.0f"}
+	p99             = &metric{"p99, ms", "p99-ms", "%.0f"}
+	gap             = &metric{"Check gap p99, s", "gap-s", "%.2f"}
+	callRate        = &metric{"RPC calls/s per poller", "calls/s", "%.1f"}
+	startTime       = &metric{"Start, ms", "start-ms", "%.0f"}
+	listTime        = &metric{"List, ms", "list-ms", "%.0f"}
+	submitterMemory = &metric{"Submitter, MiB", "submitter-MiB", "%.0f"}
+	pollerMemory    = &metric{"Poller, MiB", "poller-MiB", "%.0f"}
+	natsMemory      = &metric{"NATS, MiB", "nats-MiB", "%.0f"}
+	gethCPU         = &metric{"geth", "geth-s", "%.2f"}
+	clientCPU       = &metric{"Clients and proxy", "client-s", "%.2f"}
+	natsCPU         = &metric{"NATS", "nats-s", "%.2f"}
+	submitterCPU    = &metric{"Submitter", "submitter-s", "%.2f"}
+	pollerCPU       = &metric{"Poller", "poller-s", "%.2f"}
+)
+
+type figures map[*metric]float64
+
+// row is the medians of one case.
+type row struct {
+	name string
+	figures
+}
+
+// tables holds the rows measured so far, by the name of their table.
+var tables = make(map[string][]row)
+
+func TestMain(m *testing.M) {
+	code := m.Run()
+	if err := publish(); err != nil {
+		fmt.Println(err)
+		code = 1
+	}
+	os.Exit(code)
+}
+
+// measure runs a case several times, each on new processes and each starting at
+// another point in a block's second, and keeps the medians.
+func measure(b *testing.B, table, name string, runs int, run func(b *testing.B, phase time.Duration) figures) {
+	runs = cmp.Or(*runsFlag, runs)
+	samples := make(map[*metric][]float64)
+	for i := range runs {
+		b.Run(name, func(b *testing.B) {
+			b.ReportMetric(0, "ns/op")
+			for m, value := range run(b, time.Second*time.Duration(i)/time.Duration(runs)) {
+				b.ReportMetric(value, m.unit)
+				samples[m] = append(samples[m], value)
+			}
+		})
+	}
+	if len(samples) > 0 && !b.Failed() {
+		medians := make(figures)
+		for m, values := range samples {
+			medians[m] = quantile(values, 0.5)
+		}
+		tables[table] = append(tables[table], row{name, medians})
+	}
+}
+
+// quantile goes by the nearest rank.
+func quantile(values []float64, q float64) float64 {
+	return slices.Sorted(slices.Values(values))[int(math.Ceil(q*float64(len(values))))-1]
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }

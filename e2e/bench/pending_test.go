@@ -1,0 +1,113 @@
+package bench
+
+import (
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/batonrelay/baton/e2e/rig"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+const (
+	window = 10 * time.Second
+	// recoveryAge is short, so that every window lies past it.
+	recoveryAge = 2
+	// sampledChecks is how many checks are overheard. All would be a load itself.
+	sampledChecks = 250
+)
+
+// strand sends n transfers whose fee cap is below any base fee, so that geth keeps them pending.
+func strand(s *rig.Stack, n int) (last *batonv1.Transaction) {
+	requests := make([]*batonv1.SendTransactionRequest, n)
+	for i := range requests {
+		payload := rig.Payment()
+		payload.GasLimit, payload.MaxFeePerGas, payload.MaxPriorityFeePerGas = 21_000, "1", "1"
+		requests[i] = rig.Request(payload.To, payload)
+	}
+	response, err := s.BatchSendTransactions(s.Ctx(), &batonv1.BatchSendTransactionsRequest{Requests: requests})
+	if assert.NoError(s.T, err) {
+		last = response.Results[n-1].GetTransaction()
+		assert.NotNil(s.T, last)
+	}
+	return last
+}
+
+// pending watches a backlog for one window, while some more requests arrive each second.
+func pending(t testing.TB, options rig.Options, backlog, arrivals int) figures {
+	options.Network = rig.Keys{"hash_recovery_after_seconds": recoveryAge, "resubmit_after_seconds": 600}
+	options.Policies = rig.Keys{"max_in_flight": backlog}
+	s := start(t, options)
+	var last *batonv1.Transaction
+	for range backlog / 1000 {
+		last = strand(s, 1000)
+	}
+	s.Await(last, record.Submitted)
+	time.Sleep(2 * recoveryAge * time.Second)
+
+	var sample []int
+	for i := range sampledChecks {
+		sample = append(sample, 1+i*backlog/sampledChecks)
+	}
+	tap, calls, began := s.Tap(sample...), s.Proxy.Total(), time.Now()
+	var senders sync.WaitGroup
+	for ticks := time.Tick(time.Second / 50); time.Since(began) < window; <-ticks {
+		if arrivals > 0 {
+			senders.Go(func() { strand(s, arrivals/50) })
+		}
+	}
+	senders.Wait()
+	elapsed, answers := time.Since(began).Seconds(), tap.Answers()
+
+	f := figures{
+		gap:             quantile(gaps(answers, sample, began, time.Now()), 0.99),
+		callRate:        float64(s.Proxy.Total()-calls) / elapsed / float64(len(s.Pollers)),
+		submitterMemory: peakMemory(t, s.Submitters[0].Process),
+		pollerMemory:    peakMemory(t, s.Pollers[0].Process),
+	}
+	if arrivals > 0 {
+		f[acceptance] = float64(arrivals) * window.Seconds() / elapsed
+	}
+	return f
+}
+
+// gaps returns the seconds between each check's answers. The time before its
+// first and after its last count too if they are long, so a stall cannot hide.
+func gaps(answers []rig.Answer, checks []int, began, ended time.Time) (gaps []float64) {
+	last := make(map[int]time.Time)
+	add := func(check int, at time.Time, whole bool) {
+		from, ok := last[check]
+		if !ok {
+			from = began
+		}
+		if gap := at.Sub(from).Seconds(); ok && whole || gap > 1 {
+			gaps = append(gaps, gap)
+		}
+		last[check] = at
+	}
+	for _, answer := range answers {
+		add(answer.Check, answer.At, true)
+	}
+	for _, check := range checks {
+		add(check, ended, false)
+	}
+	return gaps
+}
+
+func BenchmarkPending(b *testing.B) {
+	for _, c := range []struct {
+		name              string
+		options           rig.Options
+		backlog, arrivals int
+	}{
+		{"10,000", rig.Options{}, 10_000, 0},
+		{"10,000 and 1,000 more a second, two pollers", rig.Options{Pollers: 2}, 10_000, 1000},
+		{"10,000, three NATS nodes", rig.Options{NATS: 3}, 10_000, 0},
+		{"50,000", rig.Options{}, 50_000, 0},
+	} {
+		measure(b, "pending", c.name, 3, func(b *testing.B, _ time.Duration) figures { return pending(b, c.options, c.backlog, c.arrivals) })
+	}
+}
