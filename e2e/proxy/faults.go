@@ -61,6 +61,12 @@ func Times(n int64, fault Fault) Fault {
 	return When(func(Call) bool { return count.Add(1) <= n }, fault)
 }
 
+// Every limits a fault to each nth call.
+func Every(n int64, fault Fault) Fault {
+	var count atomic.Int64
+	return When(func(Call) bool { return count.Add(1)%n == 0 }, fault)
+}
+
 // Edit changes the node's answer, if it is an object.
 func Edit(change func(object map[string]any)) Fault {
 	return func(call Call, node Node) Reply {

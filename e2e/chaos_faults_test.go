@@ -1,0 +1,97 @@
+package e2e
+
+import (
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/batonrelay/baton/e2e/proxy"
+	"github.com/batonrelay/baton/e2e/rig"
+)
+
+// providerFaults are the ways in which chaos has an endpoint misbehave.
+var providerFaults = []struct {
+	name  string
+	fault proxy.Fault
+	gate  proxy.Gate
+}{
+	{name: "down", gate: proxy.Down},
+	{name: "hung", gate: proxy.Hang},
+	{name: "rate limited", gate: proxy.Status(http.StatusTooManyRequests, "Retry-After", "1")},
+	{name: "lost replies", fault: proxy.On(proxy.Send, proxy.LoseReply)},
+	{name: "swallowed sends", fault: proxy.On(proxy.Send, proxy.Every(10, proxy.Swallow))},
+	{name: "false nonce too low", fault: proxy.On(proxy.Send, proxy.Every(10, proxy.Answer(proxy.Refusal("nonce too low"))))},
+	{name: "lag", fault: proxy.Lag(4)},
+	{name: "null receipts", fault: proxy.On("eth_getTransactionReceipt eth_getBlockReceipts", proxy.Answer(proxy.Result(nil)))},
+	{name: "stale receipts", fault: proxy.On("eth_getTransactionReceipt", proxy.Edit(func(r map[string]any) {
+		r["blockHash"], r["status"] = common.Hash{1}, "0x0"
+	}))},
+}
+
+// wreak injects faults for a time, heals everything, and counts what it did.
+// Each kind of victim has its own schedule, so their faults overlap; of NATS's
+// three nodes, only one is harmed at a time.
+func wreak(s *rig.Stack, random *rand.Rand, duration time.Duration) map[string]int {
+	var (
+		schedules sync.WaitGroup
+		mu        sync.Mutex
+		counts    = make(map[string]int)
+		end       = time.Now().Add(duration)
+	)
+	schedule := func(calm time.Duration, harm func(*rand.Rand) (name string, heal func())) {
+		random := rand.New(rand.NewPCG(random.Uint64(), 0))
+		upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
+		schedules.Go(func() {
+			for time.Sleep(upTo(calm)); time.Now().Before(end); time.Sleep(calm/2 + upTo(calm)) {
+				name, heal := harm(random)
+				time.Sleep(upTo(8 * time.Second)) // at times, longer than a lease
+				heal()
+				mu.Lock()
+				counts[name]++
+				mu.Unlock()
+			}
+		})
+	}
+
+	schedule(3*time.Second, harmOne("submitter", processes(s.Submitters)))
+	schedule(3*time.Second, harmOne("poller", processes(s.Pollers)))
+	schedule(10*time.Second, harmOne("NATS", s.NATS))
+	for _, p := range s.Proxies {
+		schedule(3*time.Second, func(random *rand.Rand) (string, func()) {
+			chosen := providerFaults[random.IntN(len(providerFaults))]
+			if p.Guard(chosen.gate); chosen.fault != nil {
+				p.Inject(chosen.fault)
+			}
+			return "endpoint " + chosen.name, p.Heal
+		})
+	}
+	schedules.Wait()
+	for _, service := range slices.Concat(s.Submitters, s.Pollers) {
+		service.AwaitReady()
+	}
+	return counts
+}
+
+func processes(services []*rig.Service) (all []*rig.Process) {
+	for _, service := range services {
+		all = append(all, service.Process)
+	}
+	return all
+}
+
+func harmOne(kind string, victims []*rig.Process) func(*rand.Rand) (string, func()) {
+	return func(random *rand.Rand) (string, func()) {
+		victim := victims[random.IntN(len(victims))]
+		if random.IntN(2) == 0 {
+			victim.Kill()
+			return kind + " SIGKILL", victim.Start
+		}
+		victim.Signal(syscall.SIGSTOP)
+		return kind + " SIGSTOP", func() { victim.Signal(syscall.SIGCONT) }
+	}
+}
