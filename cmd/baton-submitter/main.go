@@ -10,12 +10,9 @@ import (
 	"github.com/batonrelay/baton/services/submitter"
 )
 
-type command struct {
-	server.Command
-	Submitter submitter.Flags `embed:""`
-}
+type command struct{ server.Command }
 
-func (c *command) Run(ctx context.Context) error { return c.Serve(ctx, c.Submitter.Build) }
+func (c *command) Run(ctx context.Context) error { return c.Serve(ctx, submitter.Build) }
 
 func main() {
 	server.Main(new(command), kong.Description("Baton's submitter: serves the API, signs and broadcasts."))

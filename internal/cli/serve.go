@@ -23,9 +23,8 @@ type serve struct {
 
 // both is the flags of a process that runs both services.
 type both struct {
-	NATSAddr  string          `name:"nats-addr" default:"127.0.0.1:4222" placeholder:"HOST:PORT" help:"Where the embedded NATS listens (default: ${default})."`
-	Submitter submitter.Flags `embed:""`
-	Poller    poller.Flags    `embed:""`
+	NATSAddr string       `name:"nats-addr" default:"127.0.0.1:4222" placeholder:"HOST:PORT" help:"Where the embedded NATS listens (default: ${default})."`
+	Poller   poller.Flags `embed:""`
 }
 
 // Run serves until ctx ends.
@@ -54,7 +53,7 @@ func (s *serve) run(ctx context.Context, log *slog.Logger, guest func(context.Co
 		s.NATSURL = nats.URL()
 		log.Info("NATS is embedded", "url", s.NATSURL)
 	}
-	services, err := server.New(cfg, s.Flags, s.NATSFlags, log, s.Submitter.Build, s.Poller.Build)
+	services, err := server.New(cfg, s.Flags, s.NATSFlags, log, submitter.Build, s.Poller.Build)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,8 @@ type Flags struct {
 	GRPCAddr string `name:"grpc-addr" default:"${grpc_addr}" placeholder:"HOST:PORT" help:"Where to serve gRPC (default: ${default})."`
 	HTTPAddr string `name:"http-addr" default:"${http_addr}" placeholder:"HOST:PORT" help:"Where to serve /healthz, /readyz and /metrics (default: ${default})."`
 
+	HoldSigning bool `help:"Accept requests, but neither sign nor end the unsigned, so that a restored store can be reconciled with the chain."`
+
 	LogLevel  slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
 	LogFormat string     `default:"text" enum:"text,json" help:"text or json."`
 }

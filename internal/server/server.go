@@ -38,6 +38,8 @@ type Env struct {
 	Chains  *evm.Chains
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
+	// HoldSigning is true while the store may have forgotten what was signed.
+	HoldSigning bool
 }
 
 // Service is the submitter or the poller. Its methods are called, and its Run
@@ -82,7 +84,7 @@ func New(cfg *config.Config, flags Flags, nats NATSFlags, log *slog.Logger, buil
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.env = Env{
 		Config: cfg, Store: store.New(s.conn, log), Queue: queue.New(s.conn, log), Leases: lease.New(s.conn, log),
-		Chains: evm.NewChains(log), Metrics: s.registry, Log: log,
+		Chains: evm.NewChains(log), Metrics: s.registry, Log: log, HoldSigning: flags.HoldSigning,
 	}
 	if err := s.build(flags, builders); err != nil {
 		s.close()

@@ -19,20 +19,14 @@ import (
 	"github.com/batonrelay/baton/services/submitter/internal/worker"
 )
 
-// Flags are the submitter's own.
-type Flags struct {
-	HoldSigning bool `help:"Accept requests but sign and broadcast nothing, so that a restored store can be reconciled with the chain."`
-}
-
 type service struct {
 	env      server.Env
-	flags    Flags
 	relayers *relayer.Set
 	workers  map[*relayer.Key]*worker.Worker
 }
 
 // Build is the submitter's server.Builder.
-func (f Flags) Build(env server.Env) (server.Service, error) {
+func Build(env server.Env) (server.Service, error) {
 	relayers, err := relayer.Open(env)
 	if err != nil {
 		return nil, err
@@ -42,7 +36,7 @@ func (f Flags) Build(env server.Env) (server.Service, error) {
 		Help: "Times that a finished transaction was found undone by a reorg deeper than the finality setting.",
 	}, []string{"network"})
 
-	s := &service{env: env, flags: f, relayers: relayers, workers: make(map[*relayer.Key]*worker.Worker)}
+	s := &service{env: env, relayers: relayers, workers: make(map[*relayer.Key]*worker.Worker)}
 	for _, r := range relayers.All {
 		for _, key := range r.Keys {
 			s.workers[key] = worker.New(env, key, undone.WithLabelValues(r.Network.Name))
@@ -58,7 +52,7 @@ func (s *service) Register(registrar grpc.ServiceRegistrar) {
 }
 
 func (s *service) repair(ctx context.Context, key *relayer.Key) (*batonv1.NonceRepair, error) {
-	if s.flags.HoldSigning {
+	if s.env.HoldSigning {
 		return s.workers[key].Reconcile(ctx)
 	}
 	return s.workers[key].Repair(ctx, true)
@@ -68,7 +62,7 @@ func (s *service) Run(ctx context.Context) {
 	var jobs sync.WaitGroup
 	for key, w := range s.workers {
 		work := w.Run
-		if s.flags.HoldSigning {
+		if s.env.HoldSigning {
 			work = w.Hold
 		}
 		jobs.Go(func() { s.env.Leases.Hold(ctx, "key."+key.String(), work) })

@@ -24,6 +24,8 @@ const (
 	maxLooks = 6
 	// readTimeout leaves a check the time to record that the chain did not answer.
 	readTimeout = queue.CheckTimeout - broker.Timeout
+
+	heldReason = "a restart without --hold-signing"
 )
 
 // Checker checks the transactions of every network.
@@ -33,11 +35,12 @@ type Checker struct {
 	store *store.Store
 	queue *queue.Queue
 	log   *slog.Logger
+	held  bool
 }
 
 // New returns the checker of the networks that relayers use.
 func New(env server.Env) (*Checker, error) {
-	c := &Checker{store: env.Store, queue: env.Queue, log: env.Log}
+	c := &Checker{store: env.Store, queue: env.Queue, log: env.Log, held: env.HoldSigning}
 	for _, relayer := range env.Config.Relayers {
 		if err := c.addRelayer(env, relayer); err != nil {
 			return nil, fmt.Errorf("relayer %q: %w", relayer.ID, err)
@@ -92,6 +95,9 @@ func (c *Checker) check(ctx context.Context, entry store.Entry, counted bool) (s
 func (c *Checker) look(ctx context.Context, entry store.Entry, counted bool) (store.Entry, error) {
 	began := time.Now()
 	if !entry.Signed() {
+		if c.held { // it may have been executed, so neither a timer nor the breaker may end it
+			return entry, retry.NotYetFinal{WaitingFor: heldReason}
+		}
 		// Nothing of it can be on the chain, so its end needs no read.
 		if expired := lifecycle.Expire(entry.Record, began); expired != nil {
 			return c.write(ctx, entry, expired)
@@ -168,6 +174,9 @@ func (c *Checker) write(ctx context.Context, entry store.Entry, next *record.Rec
 
 // WaitingFor says what a live transaction waits for, and changes nothing.
 func (c *Checker) WaitingFor(ctx context.Context, tx *record.Record) string {
+	if c.held && !tx.Signed() {
+		return heldReason
+	}
 	r, err := c.routeOf(tx)
 	if err != nil {
 		return "a change of configuration: " + err.Error()
