@@ -65,10 +65,14 @@ func count(run *record.Failures, began, now time.Time) {
 	}
 }
 
-// recovered ends a run of failures. The wait for the check that worked belongs to it.
+// recovered ends a run of failures. The wait for the check that worked belongs to
+// it, unless only one failed: faster checks meet more passing errors, and each
+// would add a backoff.
 func recovered(tx *record.Record, now time.Time) {
 	if run := tx.Failures; run.GetSince() != nil {
-		count(run, now, now)
+		if run.Checks > 1 {
+			count(run, now, now)
+		}
 		run.Since, run.Last, run.Checks, run.Consecutive, run.Tripped = nil, nil, 0, nil, false
 	}
 }

@@ -99,6 +99,18 @@ func TestShortOutagesAddUp(t *testing.T) {
 	})
 }
 
+func TestPassingErrorsDoNotAddUp(t *testing.T) {
+	s := newStory(t, everySecond)
+	s.stuck("a")
+	for range 200 {
+		s.fails("a")
+		s.chain.down = false
+		s.checks("a", 1)
+	}
+	require.Less(t, s.tx("a").Failures.Total.AsDuration(), time.Minute)
+	require.Nil(t, s.tx("a").Intent)
+}
+
 func TestOverlappingChecksCountTheirTimeOnce(t *testing.T) {
 	s := newStory(t, everySecond)
 	s.stuck("a")

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"bytes"
 	"context"
 	"time"
 
@@ -183,13 +182,7 @@ func spenderReceipt(ctx context.Context, view View, tx *record.Record) (*record.
 	if in == nil || attribute(in, tx) {
 		return in, err
 	}
-	for i, payload := range tx.GetEvm().Payloads {
-		if call := spender.Call; call != nil &&
-			bytes.Equal(call.To, payload.To) && bytes.Equal(call.Value, payload.Value) && payload.Data.Holds(call.Data) {
-			in.PayloadVersion = uint32(i + 1)
-		}
-	}
-	if in.Foreign() {
+	if in.PayloadVersion = versionOf(tx, spender.Call); in.Foreign() {
 		in.Logs = nil // they are not the caller's
 	}
 	return in, nil
