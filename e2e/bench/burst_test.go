@@ -12,8 +12,11 @@ import (
 const burstSize = 2000
 
 var (
-	batonAlone   = baton("Baton", rig.Options{})
-	batonCluster = baton("Baton, three NATS nodes", rig.Options{NATS: 3})
+	// unbounded lifts max_in_flight, as geth's limits are lifted. The others have none.
+	unbounded    = rig.Keys{"max_in_flight": 100_000}
+	batonAlone   = baton("Baton", rig.Options{Policies: unbounded})
+	batonCluster = baton("Baton, three NATS nodes", rig.Options{NATS: 3, Policies: unbounded})
+	batonBounded = baton("Baton, default max_in_flight", rig.Options{})
 )
 
 // burst times n transfers from the first send to the last report. Phase is how
@@ -53,7 +56,7 @@ func burst(t testing.TB, e *entrant, n int, phase time.Duration) figures {
 }
 
 func BenchmarkBurst(b *testing.B) {
-	for _, c := range []contender{direct, txmgr, batonAlone, batonCluster} {
+	for _, c := range []contender{direct, txmgr, batonAlone, batonBounded, batonCluster} {
 		measure(b, "burst", c.name, 5, func(b *testing.B, phase time.Duration) figures {
 			return burst(b, c.enter(b, burstSize), burstSize, phase)
 		})

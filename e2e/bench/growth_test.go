@@ -44,7 +44,7 @@ func age(s *rig.Stack, records int) {
 }
 
 func grown(t testing.TB, stored, n int, phase time.Duration) figures {
-	s := start(t, rig.Options{})
+	s := start(t, rig.Options{Policies: unbounded})
 	if stored > 0 {
 		age(s, stored)
 		time.Sleep(12 * time.Second) // for a checkpoint, as in a store that filled over days

@@ -51,7 +51,7 @@ func Connect(url string, replicas int, log *slog.Logger, options ...nats.Option)
 	if err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}
-	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(Timeout))
+	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(Timeout), jetstream.WithPublishAsyncTimeout(Timeout))
 	if err != nil {
 		nc.Close()
 		return nil, err

@@ -2,14 +2,13 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/synadia-io/orbit.go/jetstreamext"
 )
 
 const (
@@ -19,6 +18,10 @@ const (
 	maxGroupBytes = 8 << 20
 	// batchHeaderBytes is more than a batch adds to each of its messages.
 	batchHeaderBytes = 256
+	// beat is about how long the callers of one group take to come back for more.
+	beat = 2 * time.Millisecond
+	// lull is how long with no commit shows that the load has passed.
+	lull = 50 * time.Millisecond
 )
 
 // Committer writes to one stream. Commits that arrive while a write is under way
@@ -37,12 +40,13 @@ func NewCommitter(js jetstream.JetStream) *Committer { return &Committer{js: js}
 
 // Commit is a run of messages that is stored whole or not at all.
 type Commit struct {
-	ctx   context.Context
-	msgs  []*nats.Msg
-	alone bool // it may be too large to send, which would fail a whole group
-	done  chan struct{}
-	first uint64
-	err   error
+	ctx      context.Context
+	msgs     []*nats.Msg
+	alone    bool // it may be too large to send, which would fail a whole group
+	patience time.Duration
+	done     chan struct{}
+	first    uint64
+	err      error
 }
 
 // Expect makes msg conditional on its subject's last message having the given
@@ -60,7 +64,12 @@ func Supersede(msg *nats.Msg) *nats.Msg {
 
 // Start queues a commit of at most MaxCommit messages behind those already started.
 func (c *Committer) Start(ctx context.Context, msgs ...*nats.Msg) *Commit {
-	commit := &Commit{ctx: ctx, msgs: msgs, done: make(chan struct{})}
+	return c.StartWithin(ctx, 0, msgs...)
+}
+
+// StartWithin is Start for a commit that, under load, can wait a while for others.
+func (c *Committer) StartWithin(ctx context.Context, patience time.Duration, msgs ...*nats.Msg) *Commit {
+	commit := &Commit{ctx: ctx, msgs: msgs, patience: patience, done: make(chan struct{})}
 	limit := int(c.js.Conn().MaxPayload()) - batchHeaderBytes
 	commit.alone = slices.ContainsFunc(msgs, func(msg *nats.Msg) bool { return msg.Size() > limit })
 	c.mu.Lock()
@@ -86,6 +95,24 @@ func (c *Commit) Wait() (uint64, error) {
 func (c *Committer) drain() {
 	for group := c.nextGroup(); len(group) > 0; group = c.nextGroup() {
 		c.write(group)
+		if len(group) > 1 {
+			c.gather()
+		}
+	}
+}
+
+// gather pauses under load, so that the next group is large. A batch costs a
+// single server several syncs whatever its size, and holds up its whole stream.
+func (c *Committer) gather() {
+	for began := time.Now(); ; {
+		time.Sleep(beat)
+		c.mu.Lock()
+		due := len(c.waiting) == 0 && time.Since(began) > lull || len(c.waiting) >= MaxCommit/2 ||
+			slices.ContainsFunc(c.waiting, func(commit *Commit) bool { return commit.patience <= time.Since(began) })
+		c.mu.Unlock()
+		if due {
+			return
+		}
 	}
 }
 
@@ -115,44 +142,4 @@ func (c *Committer) nextGroup() (group []*Commit) {
 	}
 	c.writing = len(group) > 0
 	return group
-}
-
-func (c *Committer) write(group []*Commit) {
-	var msgs []*nats.Msg
-	for _, commit := range group {
-		msgs = append(msgs, commit.msgs...)
-	}
-	last, err := c.publish(msgs)
-	if errors.Is(err, ErrConflict) && len(group) > 1 {
-		// Nothing was stored, and the server does not say whose condition failed.
-		c.write(group[:len(group)/2])
-		c.write(group[len(group)/2:])
-		return
-	}
-	next := last + 1 - uint64(len(msgs))
-	for _, commit := range group {
-		if commit.err = err; err == nil {
-			commit.first = next
-			next += uint64(len(commit.msgs))
-		}
-		close(commit.done)
-	}
-}
-
-// publish returns the sequence of the last message.
-func (c *Committer) publish(msgs []*nats.Msg) (uint64, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), Timeout)
-	defer cancel()
-	if len(msgs) == 1 {
-		ack, err := c.js.PublishMsg(ctx, msgs[0])
-		if err != nil {
-			return 0, Classify(err)
-		}
-		return ack.Sequence, nil
-	}
-	ack, err := jetstreamext.PublishMsgBatch(ctx, c.js, msgs)
-	if err != nil {
-		return 0, Classify(err)
-	}
-	return ack.Sequence, nil
 }

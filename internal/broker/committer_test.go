@@ -28,10 +28,10 @@ type gated struct {
 	open    chan struct{}
 }
 
-func (g gated) PublishMsg(ctx context.Context, msg *nats.Msg, options ...jetstream.PublishOpt) (*jetstream.PubAck, error) {
+func (g gated) PublishMsgAsync(msg *nats.Msg, options ...jetstream.PublishOpt) (jetstream.PubAckFuture, error) {
 	g.reached()
 	<-g.open
-	return g.JetStream.PublishMsg(ctx, msg, options...)
+	return g.JetStream.PublishMsgAsync(msg, options...)
 }
 
 // busyCommitter is in the middle of writing t.first, so that all commits that

@@ -77,7 +77,7 @@ func (q *Queue) Enqueue(ctx context.Context, txs ...*record.Record) error {
 		if err != nil {
 			return err
 		}
-		commits[i] = q.checks.Start(ctx, msg)
+		commits[i] = q.checks.StartWithin(ctx, enqueuePatience, msg)
 	}
 	for _, commit := range commits {
 		if _, err := commit.Wait(); err != nil && !errors.Is(err, broker.ErrConflict) {
@@ -86,6 +86,21 @@ func (q *Queue) Enqueue(ctx context.Context, txs ...*record.Record) error {
 	}
 	return nil
 }
+
+// Post is Enqueue for a caller who need not wait: the records are stored, so the
+// sweep makes up for a failure.
+func (q *Queue) Post(txs ...*record.Record) {
+	q.posted.Go(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), broker.Timeout)
+		defer cancel()
+		if err := q.Enqueue(ctx, txs...); err != nil {
+			q.log.Warn("a transaction has no check until the next sweep", "transaction", txs[0].Id, "error", err)
+		}
+	})
+}
+
+// Flush waits for the checks that have been posted.
+func (q *Queue) Flush() { q.posted.Wait() }
 
 // HasCheck reports whether a transaction's check is in the queue.
 func (q *Queue) HasCheck(ctx context.Context, tx *record.Record) (bool, error) {

@@ -5,6 +5,7 @@ package queue
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -12,9 +13,13 @@ import (
 	"github.com/batonrelay/baton/internal/broker"
 )
 
-// ackWait is how long a message stays with a process that has died. It must
-// exceed the time that a message waits in prefetch plus the time to handle it.
-const ackWait = 30 * time.Second
+const (
+	// ackWait is how long a message stays with a process that has died. One that
+	// takes longer to handle is handled twice, which is safe.
+	ackWait = 30 * time.Second
+	// enqueuePatience is how long new checks gather under load. None is due for a second.
+	enqueuePatience = 100 * time.Millisecond
+)
 
 var (
 	checksStream = jetstream.StreamConfig{
@@ -42,6 +47,7 @@ type Queue struct {
 	conn   *broker.Conn
 	checks *broker.Committer
 	log    *slog.Logger
+	posted sync.WaitGroup
 }
 
 // New returns the queues on a connection.

@@ -41,6 +41,7 @@ func (s *Server) newGRPC() (*grpc.Server, error) {
 
 	server := grpc.NewServer(
 		grpc.MaxRecvMsgSize(maxRequest),
+		grpc.WaitForHandlers(true),
 		// Watches are long and quiet, so both sides may ping to find a dead peer.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),

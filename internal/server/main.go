@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -17,6 +18,10 @@ func Main(command any, options ...kong.Option) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop)
+
+	// With a heap of a few MiB, a burst spends a sixth of its time collecting
+	// garbage. This is never touched, so it takes no memory itself.
+	defer runtime.KeepAlive(make([]byte, 24<<20))
 
 	k := kong.Parse(command, append(Options(), options...)...)
 	k.BindTo(ctx, (*context.Context)(nil))

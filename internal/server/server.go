@@ -169,6 +169,7 @@ func (s *Server) open(ctx context.Context) error {
 
 // work stops things in the reverse of the order in which they need each other.
 func (s *Server) work(ctx context.Context) {
+	defer s.env.Queue.Flush()
 	defer background(ctx, s.env.Store.Follow)()
 	var runs []func(context.Context)
 	for _, service := range s.services {

@@ -3,8 +3,13 @@ package store
 import (
 	"sync"
 
+	"github.com/ethereum/go-ethereum/common/lru"
+
 	"github.com/batonrelay/baton/internal/record"
 )
+
+// finishedMemory is more records than end between two checks of one.
+const finishedMemory = 1 << 14
 
 // Live is one process's copy of the records that are not final. It follows the
 // stream, so it may be a moment behind another process's writes, but never
@@ -17,6 +22,8 @@ type Live struct {
 	// gone holds the revisions of records that ended ahead of followed, so that
 	// their earlier writes do not bring them back.
 	gone map[string]uint64
+	// finished holds the ids of the records that ended most recently.
+	finished lru.BasicLRU[string, struct{}]
 	// unreadable holds the revisions of records that this release cannot decode.
 	unreadable map[string]uint64
 	lines      map[record.Key]*line
@@ -34,6 +41,7 @@ func newLive() *Live {
 	return &Live{
 		entries:    make(map[string]Entry),
 		gone:       make(map[string]uint64),
+		finished:   lru.NewBasicLRU[string, struct{}](finishedMemory),
 		unreadable: make(map[string]uint64),
 		lines:      make(map[record.Key]*line),
 		loads:      make(map[string]Load),
@@ -47,6 +55,13 @@ func (l *Live) Get(id string) (Entry, bool) {
 	defer l.mu.RUnlock()
 	entry, ok := l.entries[id]
 	return entry, ok
+}
+
+// Finished reports whether a record is known to have ended. False says nothing.
+func (l *Live) Finished(id string) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.finished.Contains(id)
 }
 
 // All returns every live record, in no order.
@@ -114,9 +129,11 @@ func (l *Live) apply(entry Entry) {
 	delete(l.unreadable, entry.Id)
 	if entry.Final() {
 		l.gone[entry.Id] = entry.Revision
+		l.finished.Add(entry.Id, struct{}{})
 		return
 	}
 	l.entries[entry.Id] = entry
+	l.finished.Remove(entry.Id) // a request id is free again once its tombstone has expired
 	l.lineOf(entry.Key()).add(entry)
 	l.count(entry, 1)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -14,8 +15,13 @@ import (
 	"github.com/batonrelay/baton/internal/wire"
 )
 
-// maxConflicts is how many lost races Modify takes before it gives up.
-const maxConflicts = 16
+const (
+	// maxConflicts is how many lost races Modify takes before it gives up.
+	maxConflicts = 16
+	// writePatience is how long a Write waits for others under load. Checks come in
+	// a steady trickle, which would otherwise keep the stream from accepting requests.
+	writePatience = 50 * time.Millisecond
+)
 
 // Change is one conditional write. The store takes To over: it must be a new
 // record or a clone, and is shared once the write has begun.
@@ -28,17 +34,21 @@ type Change struct {
 // Write stores one change. It fails with broker.ErrConflict if the record has
 // been written since From.
 func (s *Store) Write(ctx context.Context, change Change) (Entry, error) {
-	return s.Start(ctx, change)()
+	return s.start(ctx, writePatience, change)()
 }
 
 // Start begins a Write and returns the function that waits for it. Writes are
 // stored in the order in which they were started.
 func (s *Store) Start(ctx context.Context, change Change) (wait func() (Entry, error)) {
+	return s.start(ctx, 0, change)
+}
+
+func (s *Store) start(ctx context.Context, patience time.Duration, change Change) (wait func() (Entry, error)) {
 	msgs, err := change.messages()
 	if err != nil {
 		return func() (Entry, error) { return Entry{}, err }
 	}
-	commit := s.committer.Start(ctx, msgs...)
+	commit := s.committer.StartWithin(ctx, patience, msgs...)
 	return func() (Entry, error) {
 		revision, err := commit.Wait()
 		if err != nil {

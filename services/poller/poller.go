@@ -57,9 +57,9 @@ func (s *service) Run(ctx context.Context) {
 				Check: s.checker.Queued, Report: s.journal.Reporter(network.Name),
 			})
 		})
-		if network.EVM.FollowHeads {
+		if network.EVM.FollowHeads || network.EVM.RetryDelaySeconds != nil {
 			jobs.Go(func() {
-				s.env.Leases.Hold(ctx, "heads."+wire.Token(network.Name), func(ctx context.Context) { s.checker.FollowHeads(ctx, network) })
+				s.env.Leases.Hold(ctx, "settle."+wire.Token(network.Name), func(ctx context.Context) { s.checker.Settle(ctx, network) })
 			})
 		}
 	}

@@ -36,6 +36,8 @@ type Checker struct {
 	queue *queue.Queue
 	log   *slog.Logger
 	held  bool
+	// turns keeps a queued check and a new block from racing for one record.
+	turns turns
 }
 
 // New returns the checker of the networks that relayers use.
@@ -51,6 +53,9 @@ func New(env server.Env) (*Checker, error) {
 
 // Queued is the handler of a queued check.
 func (c *Checker) Queued(ctx context.Context, check *queue.StatusCheck) error {
+	if c.store.Live().Finished(check.TransactionId) {
+		return nil
+	}
 	entry, err := c.store.Recent(ctx, check.TransactionId)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
@@ -75,6 +80,17 @@ var errLookAgain = errors.New("look again")
 
 // check counts a failure to read the chain toward the breaker, if told to.
 func (c *Checker) check(ctx context.Context, entry store.Entry, counted bool) (store.Entry, error) {
+	if entry.Final() {
+		return entry, nil
+	}
+	done, err := c.turns.take(ctx, entry.Id)
+	if err != nil {
+		return entry, err
+	}
+	defer done()
+	if latest, err := c.store.Recent(ctx, entry.Id); err == nil { // the last turn may have written it
+		entry = latest
+	}
 	for range maxLooks {
 		if entry.Final() {
 			return entry, nil
@@ -112,6 +128,9 @@ func (c *Checker) look(ctx context.Context, entry store.Entry, counted bool) (st
 	cancel()
 	switch {
 	case err == nil:
+		if counted && seen.Inclusion != nil {
+			r.tell()
+		}
 		return c.act(ctx, entry, lifecycle.Next(entry.Record, seen, r.rules, time.Now()), seen.Standing)
 	case counted && ctx.Err() == nil:
 		return c.fail(ctx, entry, lifecycle.Failing(entry.Record, err.Error(), r.rules, began, time.Now()), err)

@@ -28,6 +28,8 @@ type Link struct {
 	// wsURLs are empty on a relayer's own endpoints.
 	wsURLs   []string
 	observer *lifecycle.Observer
+	// news is signalled when a block may have settled some transactions.
+	news chan struct{}
 }
 
 // route is how one relayer's transactions are checked.
@@ -52,7 +54,7 @@ func (c *Checker) addRelayer(env server.Env, relayer config.Relayer) error {
 	}
 	i := slices.IndexFunc(network.Links, func(link *Link) bool { return link.Chain == chain })
 	if i < 0 {
-		link := &Link{Chain: chain, observer: &lifecycle.Observer{Chain: chain, Lowest: env.Store.Live().Lowest}}
+		link := &Link{Chain: chain, news: make(chan struct{}, 1), observer: &lifecycle.Observer{Chain: chain, Lowest: env.Store.Live().Lowest}}
 		if len(relayer.CustomRPCURLs) == 0 {
 			link.wsURLs = network.EVM.WSURLs
 		}

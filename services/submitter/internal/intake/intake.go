@@ -7,6 +7,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -35,6 +37,8 @@ const (
 	// maxWrites is how often a new record is offered to a cluster that reports a
 	// conflict and yet has no such record.
 	maxWrites = 4
+	// repeatMemory is how long one repeat suggests that a caller is replaying many.
+	repeatMemory = 10 * time.Second
 )
 
 // Intake accepts requests and changes to them.
@@ -46,6 +50,8 @@ type Intake struct {
 
 	backlog backlog
 	paused  fresh.Map[string, bool]
+	// repeatedAt is when a finished request was last repeated, in Unix nanoseconds.
+	repeatedAt atomic.Int64
 }
 
 // New returns the intake of a set of relayers.
@@ -63,6 +69,7 @@ type Result struct {
 type item struct {
 	Result
 	request lifecycle.Request
+	batched bool
 	key     *relayer.Key // set while it holds a place in the backlog
 }
 
@@ -70,7 +77,7 @@ func (it *item) done() bool { return it.Tx != nil || it.Err != nil }
 
 // Send accepts requests, each by itself, and stores them in the order given.
 func (in *Intake) Send(ctx context.Context, requests ...*batonv1.SendTransactionRequest) []Result {
-	items := make([]item, len(requests))
+	items := slices.Repeat([]item{{batched: len(requests) > 1}}, len(requests))
 	patience := time.Now().Add(simulationTimeout + time.Duration(len(requests))*simulationPace)
 	var group errgroup.Group
 	group.SetLimit(parallelItems)
@@ -93,8 +100,8 @@ func (in *Intake) Send(ctx context.Context, requests ...*batonv1.SendTransaction
 	return results
 }
 
-// admit looks for a repeat before anything that could refuse the request, so
-// that a retry never hears of a failure when the original was accepted.
+// admit lets nothing refuse a repeat, so that a retry never hears of a failure
+// when the original was accepted.
 func (in *Intake) admit(ctx context.Context, it *item, request *batonv1.SendTransactionRequest, patience time.Time) (err error) {
 	if it.request, err = parseRequest(request); err != nil {
 		return err
@@ -102,12 +109,14 @@ func (in *Intake) admit(ctx context.Context, it *item, request *batonv1.SendTran
 	if request.RequestId == "" {
 		return in.vet(ctx, it, patience)
 	}
-	if it.Tx, err = in.original(ctx, it.request); it.Tx != nil || err != nil {
-		return err
+	if it.batched || in.worthLookingUp(it.request) {
+		if it.Tx, err = in.original(ctx, it.request); it.Tx != nil || err != nil {
+			return err
+		}
 	}
 	refusal := in.vet(ctx, it, patience)
 	if refusal != nil {
-		// The original may have arrived meanwhile, and be why this one would revert.
+		// Even after a lookup: the original may have arrived since, and be why this one would revert.
 		if it.Tx, err = in.original(ctx, it.request); it.Tx != nil || err != nil {
 			return err
 		}
@@ -115,9 +124,21 @@ func (in *Intake) admit(ctx context.Context, it *item, request *batonv1.SendTran
 	return refusal
 }
 
+// worthLookingUp reports whether to look for a repeat before writing. The write
+// finds one anyway, by its conflict, and a lookup would wait behind other writes.
+// But a conflict costs far more than a lookup, and so does a simulation.
+func (in *Intake) worthLookingUp(request lifecycle.Request) bool {
+	_, live := in.store.Live().Get(request.ID)
+	return live || request.Payload.GasLimit == 0 || time.Since(time.Unix(0, in.repeatedAt.Load())) < repeatMemory
+}
+
 // original returns the transaction that a request repeats, if there is one.
 func (in *Intake) original(ctx context.Context, request lifecycle.Request) (*record.Record, error) {
-	switch entry, err := in.store.Get(ctx, request.ID); {
+	entry, err := in.store.Get(ctx, request.ID)
+	if err == nil && entry.Final() {
+		in.repeatedAt.Store(time.Now().UnixNano())
+	}
+	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return nil, nil
 	case err != nil:
@@ -174,7 +195,7 @@ func simulate(ctx context.Context, key *relayer.Key, payload *record.Payload) (e
 	return err
 }
 
-// commit stores the items that were admitted, and then their checks. A caller
+// commit stores the items that were admitted, and posts their checks. A caller
 // who hangs up does not come between the two.
 func (in *Intake) commit(ctx context.Context, items []item) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*broker.Timeout)
@@ -204,7 +225,5 @@ func (in *Intake) commit(ctx context.Context, items []item) {
 			items[i].Err = broker.ErrConflict
 		}
 	}
-	if err := in.queue.Enqueue(ctx, created...); err != nil {
-		in.log.Warn("accepted a request without its check; the sweep will add it", "transaction", created[0].Id, "error", err)
-	}
+	in.queue.Post(created...)
 }

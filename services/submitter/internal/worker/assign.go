@@ -21,6 +21,8 @@ import (
 const (
 	// maxSimulations bounds the deferred simulations in one step.
 	maxSimulations = 16
+	// gatherTime lets requests that come in a crowd share a commit and a broadcast.
+	gatherTime = 50 * time.Millisecond
 	// simulationPatience is how long a node may answer a simulation with an error
 	// that is not understood before the request fails, and frees the line.
 	simulationPatience = 5 * time.Minute
@@ -62,6 +64,7 @@ func (a *assigner) step(ctx context.Context) rest {
 		return idle
 	}
 	done, err := a.assign(ctx, queued)
+	full := err == nil
 	if blocker, ok := errors.AsType[obstacle](err); ok {
 		err = a.explain(ctx, queued[done:], blocker)
 	}
@@ -69,10 +72,14 @@ func (a *assigner) step(ctx context.Context) rest {
 		a.log.Warn("cannot sign", "error", err)
 	}
 	if done > 0 {
-		a.blocked = 0
+		if a.blocked = 0; 1 < done && done == len(queued) && done < store.MaxAssign {
+			return rest{most: gatherTime}
+		}
 		return rest{}
 	}
-	a.blocked++
+	if a.blocked++; full { // the next block makes room, so slow down only if none comes
+		return rest{most: blockedPace.Delay(a.blocked/20, 0)}
+	}
 	return rest{most: blockedPace.Delay(a.blocked-1, 0)}
 }
 
