@@ -19,8 +19,7 @@ var (
 	batonBounded = baton("Baton, default max_in_flight", rig.Options{})
 )
 
-// burst times n transfers from the first send to the last report. Phase is how
-// far into a block's second it starts.
+// burst times n transfers from the first send to the last report.
 func burst(t testing.TB, e *entrant, n int, phase time.Duration) figures {
 	for head := e.chain.Head(); e.chain.Head() == head; {
 		time.Sleep(5 * time.Millisecond)
@@ -56,9 +55,11 @@ func burst(t testing.TB, e *entrant, n int, phase time.Duration) figures {
 }
 
 func BenchmarkBurst(b *testing.B) {
+	var trials []trial
 	for _, c := range []contender{direct, txmgr, batonAlone, batonBounded, batonCluster} {
-		measure(b, "burst", c.name, 5, func(b *testing.B, phase time.Duration) figures {
+		trials = append(trials, trial{c.name, func(b *testing.B, phase time.Duration) figures {
 			return burst(b, c.enter(b, burstSize), burstSize, phase)
-		})
+		}})
 	}
+	measure(b, "burst", 7, trials)
 }

@@ -68,6 +68,7 @@ func grown(t testing.TB, stored, n int, phase time.Duration) figures {
 }
 
 func BenchmarkGrowth(b *testing.B) {
+	var trials []trial
 	for _, c := range []struct {
 		name      string
 		stored, n int
@@ -76,6 +77,7 @@ func BenchmarkGrowth(b *testing.B) {
 		{"20,000", 0, 20_000},
 		{"2,000 after 200,000 finished", 200_000, burstSize},
 	} {
-		measure(b, "growth", c.name, 3, func(b *testing.B, phase time.Duration) figures { return grown(b, c.stored, c.n, phase) })
+		trials = append(trials, trial{c.name, func(b *testing.B, phase time.Duration) figures { return grown(b, c.stored, c.n, phase) }})
 	}
+	measure(b, "growth", 3, trials)
 }

@@ -39,6 +39,7 @@ func trickle(t testing.TB, e *entrant) figures {
 }
 
 func BenchmarkLatency(b *testing.B) {
+	var trials []trial
 	following := rig.Keys{"follow_heads": true}
 	subscribed := rig.Options{Network: following, Prepare: func(s *rig.Stack) { s.Network["ws_urls"] = []string{s.Chain.WSURL} }}
 	for _, c := range []contender{
@@ -46,6 +47,7 @@ func BenchmarkLatency(b *testing.B) {
 		baton("Baton, follow_heads by polling", rig.Options{Network: following}),
 		baton("Baton, follow_heads by ws_urls", subscribed),
 	} {
-		measure(b, "latency", c.name, 3, func(b *testing.B, _ time.Duration) figures { return trickle(b, c.enter(b, trickleSize)) })
+		trials = append(trials, trial{c.name, func(b *testing.B, _ time.Duration) figures { return trickle(b, c.enter(b, trickleSize)) }})
 	}
+	measure(b, "latency", 3, trials)
 }

@@ -23,6 +23,8 @@ type metric struct {
 
 var (
 	throughput      = &metric{"tx/s", "tx/s", "%.0f"}
+	slowest         = &metric{"Slowest run", "", "%.0f"}
+	fastest         = &metric{"Fastest run", "", "%.0f"}
 	acceptance      = &metric{"Accepted/s", "accepted/s", "%.0f"}
 	callsEach       = &metric{"RPC calls per tx", "calls/tx", "%.2f"}
 	p50             = &metric{"p50, ms", "p50-ms", "%.0f"}
@@ -61,27 +63,48 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// measure runs a case several times, each on new processes and each starting at
-// another point in a block's second, and keeps the medians.
-func measure(b *testing.B, table, name string, runs int, run func(b *testing.B, phase time.Duration) figures) {
+// trial is one row's case. Phase is how far into a block's second it starts.
+type trial struct {
+	name string
+	run  func(b *testing.B, phase time.Duration) figures
+}
+
+// measure runs each trial several times, on new processes, and keeps the medians.
+// The trials take turns, so that a slow spell of the machine falls on all of them.
+func measure(b *testing.B, table string, runs int, trials []trial) {
 	runs = cmp.Or(*runsFlag, runs)
-	samples := make(map[*metric][]float64)
+	samples := make(map[string][]figures)
 	for i := range runs {
-		b.Run(name, func(b *testing.B) {
-			b.ReportMetric(0, "ns/op")
-			for m, value := range run(b, time.Second*time.Duration(i)/time.Duration(runs)) {
-				b.ReportMetric(value, m.unit)
-				samples[m] = append(samples[m], value)
-			}
-		})
-	}
-	if len(samples) > 0 && !b.Failed() {
-		medians := make(figures)
-		for m, values := range samples {
-			medians[m] = quantile(values, 0.5)
+		for _, t := range trials {
+			b.Run(t.name, func(b *testing.B) {
+				b.ReportMetric(0, "ns/op")
+				f := t.run(b, time.Second*time.Duration(i)/time.Duration(runs))
+				for m, value := range f {
+					b.ReportMetric(value, m.unit)
+				}
+				samples[t.name] = append(samples[t.name], f)
+			})
 		}
-		tables[table] = append(tables[table], row{name, medians})
 	}
+	for _, t := range trials {
+		if len(samples[t.name]) > 0 && !b.Failed() {
+			tables[table] = append(tables[table], row{t.name, medians(samples[t.name])})
+		}
+	}
+}
+
+func medians(samples []figures) figures {
+	f := make(figures)
+	for m := range samples[0] {
+		var values []float64
+		for _, sample := range samples {
+			values = append(values, sample[m])
+		}
+		if f[m] = quantile(values, 0.5); m == throughput {
+			f[slowest], f[fastest] = slices.Min(values), slices.Max(values)
+		}
+	}
+	return f
 }
 
 // quantile goes by the nearest rank.

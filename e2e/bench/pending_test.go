@@ -98,6 +98,7 @@ func gaps(answers []rig.Answer, checks []int, began, ended time.Time) (gaps []fl
 }
 
 func BenchmarkPending(b *testing.B) {
+	var trials []trial
 	for _, c := range []struct {
 		name              string
 		options           rig.Options
@@ -108,6 +109,7 @@ func BenchmarkPending(b *testing.B) {
 		{"10,000, three NATS nodes", rig.Options{NATS: 3}, 10_000, 0},
 		{"50,000", rig.Options{}, 50_000, 0},
 	} {
-		measure(b, "pending", c.name, 3, func(b *testing.B, _ time.Duration) figures { return pending(b, c.options, c.backlog, c.arrivals) })
+		trials = append(trials, trial{c.name, func(b *testing.B, _ time.Duration) figures { return pending(b, c.options, c.backlog, c.arrivals) }})
 	}
+	measure(b, "pending", 3, trials)
 }

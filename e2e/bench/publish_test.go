@@ -16,7 +16,7 @@ var layouts = []struct {
 	table   string
 	columns []*metric
 }{
-	{"burst", []*metric{throughput, ofDirect, ofTxmgr, callsEach}},
+	{"burst", []*metric{throughput, slowest, fastest, ofDirect, ofTxmgr, callsEach}},
 	{"cpu", []*metric{gethCPU, clientCPU, natsCPU, submitterCPU, pollerCPU}},
 	{"latency", []*metric{p50, p99, callsEach}},
 	{"pending", []*metric{gap, callRate, submitterMemory, pollerMemory, acceptance}},

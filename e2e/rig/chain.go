@@ -105,8 +105,8 @@ func Geth(t testing.TB, period time.Duration, funded []common.Address) *Chain {
 	c.Process = geth
 	var accounts []common.Address
 	c.Call(&accounts, "eth_accounts")
-	for _, address := range funded {
-		c.Call(nil, "eth_sendTransaction", map[string]any{"from": accounts[0], "to": address, "value": (*hexutil.Big)(fortune)})
+	for i, address := range funded {
+		c.Call(nil, "eth_sendTransaction", map[string]any{"from": accounts[0], "nonce": hexutil.Uint(i), "to": address, "value": (*hexutil.Big)(fortune)})
 	}
 	Until(t, "the keys to be funded", func() bool { return c.Balance(funded[len(funded)-1]).Sign() > 0 })
 	return c

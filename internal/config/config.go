@@ -127,16 +127,3 @@ type Policies struct {
 	MaxInFlight        int // signed and unmined, per key
 	MaxQueued          int // unsigned, per relayer
 }
-
-// Signer says where a key is. Loading a configuration never opens it.
-type Signer struct {
-	ID    string
-	Local *LocalSigner
-}
-
-// LocalSigner is a keystore v3 file.
-type LocalSigner struct {
-	// Path is absolute: a relative one is resolved when the file is loaded.
-	Path       string
-	Passphrase Secret
-}

@@ -2,6 +2,19 @@ package config
 
 import "strings"
 
+// Signer says where a key is. Loading a configuration never opens it.
+type Signer struct {
+	ID    string
+	Local *LocalSigner
+}
+
+// LocalSigner is a keystore v3 file.
+type LocalSigner struct {
+	// Path is absolute: a relative one is resolved when the file is loaded.
+	Path       string
+	Passphrase Secret
+}
+
 func (l *loader) readSigners(list value) []Signer {
 	var signers []Signer
 	for _, v := range l.signers.objects(list) {
