@@ -71,6 +71,8 @@ func FreeAddr() string {
 // Process is a program that can be stopped and started again.
 type Process struct {
 	Args []string
+	// Env adds NAME=value entries to Environment.
+	Env []string
 
 	t       testing.TB
 	name    string
@@ -84,7 +86,13 @@ type Process struct {
 // Run starts a program. When the test ends it is stopped, and must exit cleanly.
 func Run(t testing.TB, name string, args ...string) *Process {
 	t.Helper()
-	p := &Process{Args: args, t: t, name: name, logPath: filepath.Join(t.TempDir(), "log")}
+	return RunWith(t, nil, name, args...)
+}
+
+// RunWith is Run with more environment variables.
+func RunWith(t testing.TB, env []string, name string, args ...string) *Process {
+	t.Helper()
+	p := &Process{Args: args, Env: env, t: t, name: name, logPath: filepath.Join(t.TempDir(), "log")}
 	t.Cleanup(func() {
 		if p.Running() && strings.HasPrefix(name, "baton") {
 			assert.Zero(t, p.Stop(), "exit code of %s", name)
@@ -100,14 +108,14 @@ func Run(t testing.TB, name string, args ...string) *Process {
 	return p
 }
 
-// Start runs the program again, with its present Args.
+// Start runs the program again, with its present Args and Env.
 func (p *Process) Start() {
 	p.t.Helper()
 	log, err := os.OpenFile(p.logPath, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 	require.NoError(p.t, err)
 	defer func() { _ = log.Close() }()
 	cmd, done := exec.Command(Binary(p.t, p.name), p.Args...), make(chan struct{})
-	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, Environment(filepath.Dir(p.logPath))
+	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, append(Environment(filepath.Dir(p.logPath)), p.Env...)
 	require.NoError(p.t, cmd.Start())
 	go func() {
 		defer close(done)
@@ -119,10 +127,11 @@ func (p *Process) Start() {
 }
 
 // Environment is a program's whole environment, with none of the developer's
-// own settings, such as a NATS context or BATON_* variables.
+// own settings, such as a NATS context or BATON_* variables. An AWS SDK that
+// finds no credentials in it must not go and ask the instance metadata service.
 func Environment(home string) []string {
 	path := filepath.Join(Root(), "bin") + string(os.PathListSeparator) + os.Getenv("PATH")
-	return []string{"PATH=" + path, "HOME=" + home, "TMPDIR=" + home}
+	return []string{"PATH=" + path, "HOME=" + home, "TMPDIR=" + home, "AWS_EC2_METADATA_DISABLED=true"}
 }
 
 func (p *Process) current() (*exec.Cmd, chan struct{}) {

@@ -52,6 +52,8 @@ type Options struct {
 	Prepare func(*Stack)
 	// Flags go to every Baton process.
 	Flags []string
+	// Env adds NAME=value entries to every Baton process's environment.
+	Env []string
 }
 
 // Stack is Baton and all that it needs.
@@ -68,6 +70,10 @@ type Stack struct {
 	// These parts of the configuration may be changed before WriteConfig.
 	Network, Relayer Keys
 	ConfigPath       string
+	// Signer, if set, replaces the type and config of Key's signer.
+	Signer Keys
+	// Env starts as Options.Env, and goes to each process that the stack creates.
+	Env []string
 
 	NATSURL string
 	NATS    []*Process
@@ -92,7 +98,7 @@ type Service struct {
 // Start runs a stack until the test ends.
 func Start(t testing.TB, o Options) *Stack {
 	t.Helper()
-	s := &Stack{T: t, ConfigPath: filepath.Join(t.TempDir(), "baton.json"), flags: o.Flags}
+	s := &Stack{T: t, ConfigPath: filepath.Join(t.TempDir(), "baton.json"), Env: o.Env, flags: o.Flags}
 	var funded []common.Address
 	for i := range max(o.Signers, 1) + 1 {
 		key, err := devchain.NewKey(filepath.Join(filepath.Dir(s.ConfigPath), fmt.Sprint("key", i, ".json")), "secret")
@@ -139,6 +145,7 @@ func (s *Stack) WriteConfig() {
 		id := fmt.Sprint("key", i)
 		signers = append(signers, Keys{"id": id, "type": "local", "config": Keys{"path": id + ".json", "passphrase": Keys{"type": "plain", "value": "secret"}}})
 	}
+	maps.Copy(signers[0], s.Signer)
 	data, err := json.Marshal(Keys{"networks": []Keys{s.Network}, "relayers": []Keys{s.Relayer}, "signers": signers})
 	require.NoError(s.T, err)
 	require.NoError(s.T, os.WriteFile(s.ConfigPath, data, 0o600))
@@ -180,7 +187,7 @@ func (s *Stack) Service(name string) *Service {
 func (s *Stack) service(name string, args ...string) *Service {
 	service := &Service{GRPCAddr: FreeAddr(), HTTPAddr: FreeAddr()}
 	args = append(args, "--config", s.ConfigPath, "--grpc-addr", service.GRPCAddr, "--http-addr", service.HTTPAddr)
-	service.Process = Run(s.T, name, append(args, s.flags...)...)
+	service.Process = RunWith(s.T, s.Env, name, append(args, s.flags...)...)
 	service.Conn = Dial(s.T, service.GRPCAddr)
 	return service
 }
