@@ -10,8 +10,8 @@ import (
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/internal/server"
+	"github.com/batonrelay/baton/internal/signer"
 	"github.com/batonrelay/baton/internal/store"
-	"github.com/batonrelay/baton/services/submitter/internal/signer"
 )
 
 // Relayer sends on one chain from one key or a pool.

@@ -1,4 +1,4 @@
-// Package signer holds the keys. Only the submitter links it.
+// Package signer holds the keys. The poller must never link it.
 package signer
 
 import (

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/batonrelay/baton/internal/config"
-	"github.com/batonrelay/baton/services/submitter/internal/signer"
+	"github.com/batonrelay/baton/internal/signer"
 )
 
 var passphrase = config.Secret{Type: config.SecretPlain, Value: "open sesame"}
