@@ -36,6 +36,11 @@ type Kind struct {
 // Every kind of error that the API returns.
 var (
 	InvalidArgument  = Kind{Code: codes.InvalidArgument, Reason: "INVALID_ARGUMENT"}
+	Unauthenticated  = Kind{Code: codes.Unauthenticated, Reason: "UNAUTHENTICATED"}
+	Forbidden        = Kind{Code: codes.PermissionDenied, Reason: "FORBIDDEN"}
+	RateLimited      = Kind{Code: codes.ResourceExhausted, Reason: "RATE_LIMITED", RetryAfter: time.Second}
+	TooManyStreams   = Kind{Code: codes.ResourceExhausted, Reason: "TOO_MANY_STREAMS", RetryAfter: time.Second}
+	SpendLimit       = Kind{Code: codes.ResourceExhausted, Reason: "SPEND_LIMIT"}
 	UnknownRelayer   = Kind{Code: codes.NotFound, Reason: "RELAYER_NOT_FOUND"}
 	NotFound         = Kind{Code: codes.NotFound, Reason: "TRANSACTION_NOT_FOUND"}
 	RequestIDReused  = Kind{Code: codes.AlreadyExists, Reason: "REQUEST_ID_REUSED"}

@@ -7,11 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
 
 	"github.com/batonrelay/baton/internal/wire"
 )
@@ -31,8 +33,9 @@ type Conn struct {
 }
 
 // Connect returns at once, even if NATS is down, and reconnects for ever.
-func Connect(url string, replicas int, log *slog.Logger, options ...nats.Option) (*Conn, error) {
-	nc, err := nats.Connect(url, append([]nats.Option{
+func Connect(servers string, replicas int, log *slog.Logger, options ...nats.Option) (*Conn, error) {
+	complaints := rate.Sometimes{Interval: 10 * time.Second}
+	nc, err := nats.Connect(servers, append([]nats.Option{
 		nats.RetryOnFailedConnect(true),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250 * time.Millisecond),
@@ -45,10 +48,19 @@ func Connect(url string, replicas int, log *slog.Logger, options ...nats.Option)
 				log.Warn("NATS disconnected", "error", err)
 			}
 		}),
+		// Credentials that are refused may be about to be replaced.
+		nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectErrHandler(func(_ *nats.Conn, err error) {
+			complaints.Do(func() { log.Warn("cannot connect to NATS", "error", err) })
+		}),
 		nats.ReconnectHandler(func(*nats.Conn) { log.Info("NATS reconnected") }),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { log.Warn("NATS error", "error", err) }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			complaints.Do(func() { log.Warn("NATS error", "error", err) })
+		}),
 	}, options...)...)
-	if err != nil {
+	if errors.As(err, new(*url.Error)) { // which quotes the URL, password and all
+		return nil, errors.New("the NATS URL is malformed; percent-encode any special character in its password")
+	} else if err != nil {
 		return nil, fmt.Errorf("connect to NATS: %w", err)
 	}
 	js, err := jetstream.New(nc, jetstream.WithDefaultTimeout(Timeout), jetstream.WithPublishAsyncTimeout(Timeout))

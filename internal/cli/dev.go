@@ -60,6 +60,7 @@ func (d *dev) Run(ctx context.Context, k *kong.Context) (err error) {
 	if d.Demo {
 		const free = "127.0.0.1:0"
 		d.GRPCAddr, d.HTTPAddr, d.NATSAddr, d.ChainAddr = free, free, free, free
+		d.APIKey, d.TLSCert, d.TLSKey, d.TLSClientCA = "", "", "", "" // a shell's BATON_* variables are for a real one
 		if d.LogLevel == slog.LevelInfo {
 			d.LogLevel = slog.LevelWarn
 		}

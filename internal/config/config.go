@@ -5,8 +5,6 @@ package config
 import (
 	"math/big"
 	"time"
-
-	"github.com/ethereum/go-ethereum/common"
 )
 
 // Config is a resolved configuration.
@@ -14,6 +12,7 @@ type Config struct {
 	Networks []Network
 	Relayers []Relayer
 	Signers  []Signer
+	APIKeys  []APIKey
 	// Warnings are settings that work but are probably not what was meant.
 	Warnings []string
 }
@@ -114,16 +113,4 @@ type Relayer struct {
 	// CustomRPCURLs, when given, replace the network's.
 	CustomRPCURLs []Endpoint
 	Policies      Policies
-}
-
-// Policies limit what a relayer sends.
-type Policies struct {
-	GasPriceCap        *big.Int         // nil is no cap
-	WhitelistReceivers []common.Address // empty allows every receiver
-	MinBalance         *big.Int         // never nil
-	EIP1559Pricing     bool             // defaults to whether the network has the feature
-	GasLimitEstimation bool
-	IncludeRevertData  bool
-	MaxInFlight        int // signed and unmined, per key
-	MaxQueued          int // unsigned, per relayer
 }

@@ -32,6 +32,7 @@ type loader struct {
 	log      findings
 	networks catalog[*networkEntry]
 	signers  catalog[Signer]
+	relayers catalog[struct{}]
 }
 
 // open returns the object that a file holds.
@@ -51,11 +52,12 @@ func (l *loader) open(path string) (value, bool) {
 }
 
 func (l *loader) config(root value) *Config {
-	var networks, signers, relayers value
+	var networks, signers, relayers, apiKeys value
 	root.fields(keys{
 		"networks":      keep(&networks),
 		"signers":       keep(&signers),
 		"relayers":      keep(&relayers),
+		"api_keys":      keep(&apiKeys),
 		"notifications": ignored("webhook notifications are"),
 		"plugins":       ignored("plugins are"),
 	})
@@ -63,6 +65,7 @@ func (l *loader) config(root value) *Config {
 	cfg.Networks = l.readNetworks(l.networkValues(root, networks))
 	cfg.Signers = l.readSigners(signers)
 	cfg.Relayers = l.readRelayers(relayers)
+	cfg.APIKeys = l.readAPIKeys(apiKeys)
 	return cfg
 }
 

@@ -7,11 +7,10 @@ import (
 
 func (l *loader) readRelayers(list value) []Relayer {
 	var relayers []Relayer
-	var ids catalog[struct{}]
 	claims := newKeyClaims()
-	for _, v := range ids.objects(list) {
+	for _, v := range l.relayers.objects(list) {
 		v, id := v.identify("relayer", "id")
-		ids.add(v, id, "", struct{}{})
+		l.relayers.add(v, id, "", struct{}{})
 		relayers = append(relayers, l.relayer(v, id, claims))
 	}
 	return relayers
@@ -86,30 +85,4 @@ func signerRefs(relayer, signer, pool value) []value {
 		pool.failf("needs at least one signer")
 	}
 	return pool.items()
-}
-
-func readPolicies(v value, n Network) Policies {
-	p := DefaultPolicies(n)
-	if v.given() {
-		v.fields(p.keys())
-	}
-	return p
-}
-
-func (p *Policies) keys() keys {
-	return keys{
-		"gas_price_cap":        into(&p.GasPriceCap, value.wei),
-		"whitelist_receivers":  into(&p.WhitelistReceivers, listOf(value.address)),
-		"min_balance":          into(&p.MinBalance, value.wei),
-		"eip1559_pricing":      into(&p.EIP1559Pricing, value.boolean),
-		"gas_limit_estimation": into(&p.GasLimitEstimation, value.boolean),
-		"include_revert_data":  into(&p.IncludeRevertData, value.boolean),
-		"max_in_flight":        into(&p.MaxInFlight, within[int](backlogRange)),
-		"max_queued":           into(&p.MaxQueued, within[int](backlogRange)),
-		"private_transactions": func(v value) {
-			if v.boolean() {
-				v.failf("private transactions are not supported yet; Baton would broadcast them publicly")
-			}
-		},
-	}
 }

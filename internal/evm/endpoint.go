@@ -1,6 +1,7 @@
 package evm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,7 @@ type endpoint struct {
 
 	mu sync.Mutex
 	health
+	calls        map[tally]uint64
 	batchLimit   int
 	batchLimited time.Time
 }
@@ -120,7 +122,9 @@ func (e *endpoint) call(ctx context.Context, reply any, method string, args ...a
 	if err := e.admit(ctx, 1); err != nil {
 		return err
 	}
-	return e.scrub(e.rpc.CallContext(ctx, reply, method, args...))
+	err := e.rpc.CallContext(ctx, reply, method, args...)
+	e.count(method, err)
+	return e.scrub(err)
 }
 
 // batch makes calls in order, in batches as large as the endpoint takes. Each
@@ -158,6 +162,7 @@ func (e *endpoint) sendBatch(ctx context.Context, calls []rpc.BatchElem) error {
 	}
 	err := e.rpc.BatchCallContext(ctx, calls)
 	for i := range calls {
+		e.count(calls[i].Method, cmp.Or(err, calls[i].Error))
 		calls[i].Error = e.scrub(calls[i].Error)
 	}
 	return e.scrub(err)

@@ -57,6 +57,9 @@ func (l *Leases) acquire(ctx context.Context, name string) (jetstream.KeyValue, 
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
 		kv, err = l.conn.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucket, TTL: ttl, Replicas: l.conn.Replicas})
 	}
+	if err == nil && l.conn.Replicas > 1 { // it may have been created with fewer
+		_, err = l.conn.EnsureStream(ctx, jetstream.StreamConfig{Name: "KV_" + bucket})
+	}
 	if err != nil {
 		return nil, 0, err
 	}

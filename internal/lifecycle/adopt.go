@@ -4,17 +4,18 @@ import (
 	"bytes"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/batonrelay/baton/internal/record"
 )
 
-// Adopt ends an unsigned request whose call its key has already made, in a
+// Adopt ends an unsigned request whose call one of its relayer's keys has already made, in a
 // transaction that is at final depth. It returns nil for any other call.
 //
 // That happens when the store is restored from a backup that is behind the
 // chain, and has forgotten signing it.
-func Adopt(tx *record.Record, nonce uint64, call Call, in *record.Inclusion, now time.Time) *record.Record {
+func Adopt(tx *record.Record, from common.Address, nonce uint64, call Call, in *record.Inclusion, now time.Time) *record.Record {
 	if tx.Signed() || tx.Final() {
 		return nil
 	}
@@ -24,11 +25,17 @@ func Adopt(tx *record.Record, nonce uint64, call Call, in *record.Inclusion, now
 	next := tx.Clone()
 	in.SeenAt = timestamppb.New(now)
 	next.GetEvm().Nonce, next.GetEvm().Inclusion, next.MinedAt = &nonce, in, in.SeenAt
+	next.GetEvm().From = from.Bytes()
 	outcome := executed(next, in)
 	if in.Success {
 		outcome.Message = "executed before the store was restored"
 	}
 	return finish(next, outcome, now)
+}
+
+// Explains reports whether a transaction is one of a record's attempts, or makes its call.
+func Explains(tx *record.Record, spender *Spender) bool {
+	return attribute(&record.Inclusion{Hash: spender.Hash.Bytes()}, tx) || versionOf(tx, spender.Call) != 0
 }
 
 // versionOf returns the latest version of a payload that makes a call, or 0.

@@ -17,16 +17,17 @@ const defaultValidity = 8 * time.Hour
 type Request struct {
 	ID, RelayerID, RequestID, OrderingKey string
 
-	Fingerprint []byte
-	ValidUntil  *timestamppb.Timestamp // nil for the default
-	Payload     *record.Payload
+	Fingerprint  []byte
+	ValidUntil   *timestamppb.Timestamp // nil for the default
+	Payload      *record.Payload
+	TraceContext map[string]string
 }
 
 // Accept starts the life of a request that a key will send.
 func Accept(request Request, key record.Key, rules Rules, now time.Time) *record.Record {
 	tx := create(request.ID, request.RelayerID, key, rules, now)
 	tx.RequestId, tx.OrderingKey, tx.Fingerprint = request.RequestID, request.OrderingKey, request.Fingerprint
-	tx.GetEvm().Payloads = []*record.Payload{request.Payload}
+	tx.GetEvm().Payloads, tx.TraceContext = []*record.Payload{request.Payload}, request.TraceContext
 	if tx.ValidUntil = request.ValidUntil; tx.ValidUntil == nil {
 		tx.ValidUntil = timestamppb.New(now.Add(defaultValidity))
 	}

@@ -1664,6 +1664,121 @@ func (x *Horizon) GetLost() map[string]uint64 {
 	return nil
 }
 
+// What a relayer with a spend_limit has signed for lately.
+type Spending struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Format uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Type   string                 `protobuf:"bytes,15,opt,name=type,proto3" json:"type,omitempty"`
+	// Oldest first.
+	Slices        []*SpendSlice `protobuf:"bytes,2,rep,name=slices,proto3" json:"slices,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Spending) Reset() {
+	*x = Spending{}
+	mi := &file_baton_v1_record_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Spending) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Spending) ProtoMessage() {}
+
+func (x *Spending) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_record_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Spending.ProtoReflect.Descriptor instead.
+func (*Spending) Descriptor() ([]byte, []int) {
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *Spending) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *Spending) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Spending) GetSlices() []*SpendSlice {
+	if x != nil {
+		return x.Slices
+	}
+	return nil
+}
+
+type SpendSlice struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The amount was signed for no later than this.
+	End           *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=end,proto3" json:"end,omitempty"`
+	Amount        []byte                 `protobuf:"bytes,2,opt,name=amount,proto3" json:"amount,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SpendSlice) Reset() {
+	*x = SpendSlice{}
+	mi := &file_baton_v1_record_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SpendSlice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SpendSlice) ProtoMessage() {}
+
+func (x *SpendSlice) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_record_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SpendSlice.ProtoReflect.Descriptor instead.
+func (*SpendSlice) Descriptor() ([]byte, []int) {
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *SpendSlice) GetEnd() *timestamppb.Timestamp {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
+func (x *SpendSlice) GetAmount() []byte {
+	if x != nil {
+		return x.Amount
+	}
+	return nil
+}
+
 var File_baton_v1_record_proto protoreflect.FileDescriptor
 
 const file_baton_v1_record_proto_rawDesc = "" +
@@ -1820,7 +1935,15 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\x04lost\x18\x03 \x03(\v2\x1b.baton.v1.Horizon.LostEntryR\x04lost\x1a7\n" +
 	"\tLostEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01*\xe6\x01\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"d\n" +
+	"\bSpending\x12\x16\n" +
+	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
+	"\x04type\x18\x0f \x01(\tR\x04type\x12,\n" +
+	"\x06slices\x18\x02 \x03(\v2\x14.baton.v1.SpendSliceR\x06slices\"R\n" +
+	"\n" +
+	"SpendSlice\x12,\n" +
+	"\x03end\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03end\x12\x16\n" +
+	"\x06amount\x18\x02 \x01(\fR\x06amount*\xe6\x01\n" +
 	"\x06Answer\x12\x16\n" +
 	"\x12ANSWER_UNSPECIFIED\x10\x00\x12\x13\n" +
 	"\x0fANSWER_ACCEPTED\x10\x01\x12\x14\n" +
@@ -1845,7 +1968,7 @@ func file_baton_v1_record_proto_rawDescGZIP() []byte {
 }
 
 var file_baton_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_baton_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_baton_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_baton_v1_record_proto_goTypes = []any{
 	(Answer)(0),                    // 0: baton.v1.Answer
 	(*Record)(nil),                 // 1: baton.v1.Record
@@ -1865,56 +1988,60 @@ var file_baton_v1_record_proto_goTypes = []any{
 	(*RelayerState)(nil),           // 15: baton.v1.RelayerState
 	(*Checkpoint)(nil),             // 16: baton.v1.Checkpoint
 	(*Horizon)(nil),                // 17: baton.v1.Horizon
-	nil,                            // 18: baton.v1.Record.TraceContextEntry
-	nil,                            // 19: baton.v1.Horizon.LostEntry
-	(batonv1.TransactionStatus)(0), // 20: baton.v1.TransactionStatus
-	(batonv1.Reason)(0),            // 21: baton.v1.Reason
-	(*batonv1.Event)(nil),          // 22: baton.v1.Event
-	(*timestamppb.Timestamp)(nil),  // 23: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 24: google.protobuf.Duration
-	(batonv1.Speed)(0),             // 25: baton.v1.Speed
-	(batonv1.AttemptKind)(0),       // 26: baton.v1.AttemptKind
+	(*Spending)(nil),               // 18: baton.v1.Spending
+	(*SpendSlice)(nil),             // 19: baton.v1.SpendSlice
+	nil,                            // 20: baton.v1.Record.TraceContextEntry
+	nil,                            // 21: baton.v1.Horizon.LostEntry
+	(batonv1.TransactionStatus)(0), // 22: baton.v1.TransactionStatus
+	(batonv1.Reason)(0),            // 23: baton.v1.Reason
+	(*batonv1.Event)(nil),          // 24: baton.v1.Event
+	(*timestamppb.Timestamp)(nil),  // 25: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 26: google.protobuf.Duration
+	(batonv1.Speed)(0),             // 27: baton.v1.Speed
+	(batonv1.AttemptKind)(0),       // 28: baton.v1.AttemptKind
 }
 var file_baton_v1_record_proto_depIdxs = []int32{
-	20, // 0: baton.v1.Record.status:type_name -> baton.v1.TransactionStatus
-	21, // 1: baton.v1.Record.reason:type_name -> baton.v1.Reason
-	22, // 2: baton.v1.Record.history:type_name -> baton.v1.Event
-	23, // 3: baton.v1.Record.created_at:type_name -> google.protobuf.Timestamp
-	23, // 4: baton.v1.Record.sent_at:type_name -> google.protobuf.Timestamp
-	23, // 5: baton.v1.Record.last_broadcast_at:type_name -> google.protobuf.Timestamp
-	23, // 6: baton.v1.Record.mined_at:type_name -> google.protobuf.Timestamp
-	23, // 7: baton.v1.Record.finished_at:type_name -> google.protobuf.Timestamp
-	23, // 8: baton.v1.Record.valid_until:type_name -> google.protobuf.Timestamp
+	22, // 0: baton.v1.Record.status:type_name -> baton.v1.TransactionStatus
+	23, // 1: baton.v1.Record.reason:type_name -> baton.v1.Reason
+	24, // 2: baton.v1.Record.history:type_name -> baton.v1.Event
+	25, // 3: baton.v1.Record.created_at:type_name -> google.protobuf.Timestamp
+	25, // 4: baton.v1.Record.sent_at:type_name -> google.protobuf.Timestamp
+	25, // 5: baton.v1.Record.last_broadcast_at:type_name -> google.protobuf.Timestamp
+	25, // 6: baton.v1.Record.mined_at:type_name -> google.protobuf.Timestamp
+	25, // 7: baton.v1.Record.finished_at:type_name -> google.protobuf.Timestamp
+	25, // 8: baton.v1.Record.valid_until:type_name -> google.protobuf.Timestamp
 	2,  // 9: baton.v1.Record.intent:type_name -> baton.v1.Intent
 	3,  // 10: baton.v1.Record.failures:type_name -> baton.v1.Failures
-	18, // 11: baton.v1.Record.trace_context:type_name -> baton.v1.Record.TraceContextEntry
+	20, // 11: baton.v1.Record.trace_context:type_name -> baton.v1.Record.TraceContextEntry
 	5,  // 12: baton.v1.Record.evm:type_name -> baton.v1.EvmRecord
-	20, // 13: baton.v1.Intent.status:type_name -> baton.v1.TransactionStatus
-	21, // 14: baton.v1.Intent.reason:type_name -> baton.v1.Reason
-	23, // 15: baton.v1.Failures.since:type_name -> google.protobuf.Timestamp
-	23, // 16: baton.v1.Failures.last:type_name -> google.protobuf.Timestamp
-	24, // 17: baton.v1.Failures.consecutive:type_name -> google.protobuf.Duration
-	24, // 18: baton.v1.Failures.total:type_name -> google.protobuf.Duration
+	22, // 13: baton.v1.Intent.status:type_name -> baton.v1.TransactionStatus
+	23, // 14: baton.v1.Intent.reason:type_name -> baton.v1.Reason
+	25, // 15: baton.v1.Failures.since:type_name -> google.protobuf.Timestamp
+	25, // 16: baton.v1.Failures.last:type_name -> google.protobuf.Timestamp
+	26, // 17: baton.v1.Failures.consecutive:type_name -> google.protobuf.Duration
+	26, // 18: baton.v1.Failures.total:type_name -> google.protobuf.Duration
 	6,  // 19: baton.v1.EvmRecord.payloads:type_name -> baton.v1.Payload
 	8,  // 20: baton.v1.EvmRecord.attempts:type_name -> baton.v1.Attempt
 	9,  // 21: baton.v1.EvmRecord.inclusion:type_name -> baton.v1.Inclusion
 	12, // 22: baton.v1.EvmRecord.hint:type_name -> baton.v1.NonceHint
 	4,  // 23: baton.v1.Payload.data:type_name -> baton.v1.Blob
-	25, // 24: baton.v1.Payload.speed:type_name -> baton.v1.Speed
+	27, // 24: baton.v1.Payload.speed:type_name -> baton.v1.Speed
 	7,  // 25: baton.v1.Payload.price:type_name -> baton.v1.Price
-	26, // 26: baton.v1.Attempt.kind:type_name -> baton.v1.AttemptKind
+	28, // 26: baton.v1.Attempt.kind:type_name -> baton.v1.AttemptKind
 	7,  // 27: baton.v1.Attempt.price:type_name -> baton.v1.Price
-	23, // 28: baton.v1.Attempt.signed_at:type_name -> google.protobuf.Timestamp
+	25, // 28: baton.v1.Attempt.signed_at:type_name -> google.protobuf.Timestamp
 	0,  // 29: baton.v1.Attempt.answer:type_name -> baton.v1.Answer
 	4,  // 30: baton.v1.Inclusion.logs:type_name -> baton.v1.Blob
-	23, // 31: baton.v1.Inclusion.seen_at:type_name -> google.protobuf.Timestamp
+	25, // 31: baton.v1.Inclusion.seen_at:type_name -> google.protobuf.Timestamp
 	11, // 32: baton.v1.Logs.logs:type_name -> baton.v1.Log
-	19, // 33: baton.v1.Horizon.lost:type_name -> baton.v1.Horizon.LostEntry
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	21, // 33: baton.v1.Horizon.lost:type_name -> baton.v1.Horizon.LostEntry
+	19, // 34: baton.v1.Spending.slices:type_name -> baton.v1.SpendSlice
+	25, // 35: baton.v1.SpendSlice.end:type_name -> google.protobuf.Timestamp
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_record_proto_init() }
@@ -1932,7 +2059,7 @@ func file_baton_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_record_proto_rawDesc), len(file_baton_v1_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -4,8 +4,10 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"time"
 
 	"github.com/alecthomas/kong"
+	"github.com/nats-io/nats.go"
 )
 
 // Flags are those of every command that runs a service.
@@ -13,16 +15,42 @@ type Flags struct {
 	GRPCAddr string `name:"grpc-addr" default:"${grpc_addr}" placeholder:"HOST:PORT" help:"Where to serve gRPC (default: ${default})."`
 	HTTPAddr string `name:"http-addr" default:"${http_addr}" placeholder:"HOST:PORT" help:"Where to serve /healthz, /readyz and /metrics (default: ${default})."`
 
-	HoldSigning bool `help:"Accept requests, but neither sign nor end the unsigned, so that a restored store can be reconciled with the chain."`
+	APIKey               string `name:"api-key" placeholder:"KEY" help:"A bearer key with full rights. Prefer the variable, since others can read a command line."`
+	AllowUnauthenticated bool   `help:"Listen beyond loopback with no API key."`
+	TLSCert              string `name:"tls-cert" placeholder:"FILE" help:"Serve TLS on both ports with this certificate, which is reloaded when it changes."`
+	TLSKey               string `name:"tls-key" placeholder:"FILE" help:"The certificate's key."`
+	TLSClientCA          string `name:"tls-client-ca" placeholder:"FILE" help:"Require the API's callers to have a certificate from this authority."`
 
-	LogLevel  slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
-	LogFormat string     `default:"text" enum:"text,json" help:"text or json."`
+	DrainDelay  time.Duration `placeholder:"DURATION" help:"How long to go on serving after readiness drops at shutdown, for a load balancer to notice."`
+	HoldSigning bool          `help:"Accept requests, but neither sign nor end the unsigned, so that a restored store can be reconciled with the chain."`
+
+	LogLevel     slog.Level `default:"info" placeholder:"LEVEL" help:"debug, info, warn or error (default: ${default})."`
+	LogFormat    string     `default:"text" enum:"text,json" help:"text or json."`
+	OTLPEndpoint string     `name:"otlp-endpoint" placeholder:"URL" help:"Export traces to this collector, by OTLP over HTTP."`
 }
 
 // NATSFlags say how to reach an external NATS.
 type NATSFlags struct {
 	NATSURL      string `name:"nats-url" default:"${nats_url}" placeholder:"URL" help:"${nats_help}"`
 	NATSReplicas int    `name:"nats-replicas" default:"1" enum:"1,3,5" help:"Copies of each stream: 1, 3 or 5."`
+	NATSCreds    string `name:"nats-creds" type:"existingfile" placeholder:"FILE" help:"A NATS credentials file. A user and password, or a token, go in the URL."`
+	NATSTLSCA    string `name:"nats-tls-ca" type:"existingfile" placeholder:"FILE" help:"Require TLS from NATS, with a certificate from this authority."`
+	NATSTLSCert  string `name:"nats-tls-cert" type:"existingfile" and:"nats-client" placeholder:"FILE" help:"A client certificate for NATS."`
+	NATSTLSKey   string `name:"nats-tls-key" type:"existingfile" and:"nats-client" placeholder:"FILE" help:"That certificate's key."`
+}
+
+// options name files that are read again at each reconnection.
+func (f NATSFlags) options() (options []nats.Option) {
+	if f.NATSCreds != "" {
+		options = append(options, nats.UserCredentials(f.NATSCreds))
+	}
+	if f.NATSTLSCA != "" {
+		options = append(options, nats.RootCAs(f.NATSTLSCA))
+	}
+	if f.NATSTLSCert != "" {
+		options = append(options, nats.ClientCert(f.NATSTLSCert, f.NATSTLSKey))
+	}
+	return options
 }
 
 // Logger returns the logger that the flags ask for.

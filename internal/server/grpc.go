@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"buf.build/go/protovalidate"
@@ -41,6 +40,7 @@ func (s *Server) newGRPC() (*grpc.Server, error) {
 
 	server := grpc.NewServer(
 		grpc.MaxRecvMsgSize(maxRequest),
+		s.tracing.ServerOption(),
 		grpc.WaitForHandlers(true),
 		// Watches are long and quiet, so both sides may ping to find a dead peer.
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: time.Minute}),
@@ -49,14 +49,16 @@ func (s *Server) newGRPC() (*grpc.Server, error) {
 			metrics.UnaryServerInterceptor(),
 			logging.UnaryServerInterceptor(logger, logged...),
 			recovery.UnaryServerInterceptor(recovered),
-			s.unary,
+			mapErrors,
+			s.guardUnary,
 			validation.UnaryServerInterceptor(protovalidate.GlobalValidator),
 		),
 		grpc.ChainStreamInterceptor(
 			metrics.StreamServerInterceptor(),
 			logging.StreamServerInterceptor(logger, logged...),
 			recovery.StreamServerInterceptor(recovered),
-			s.stream,
+			s.endStream,
+			s.guardStream,
 			validation.StreamServerInterceptor(protovalidate.GlobalValidator),
 		),
 	)
@@ -77,18 +79,7 @@ func levelOf(code codes.Code) logging.Level {
 	return logging.LevelDebug
 }
 
-// admit refuses Baton's own methods until the store is open.
-func (s *Server) admit(method string) error {
-	if s.isOpen() || !strings.HasPrefix(method, "/baton.") {
-		return nil
-	}
-	return apierror.StoreUnavailable.New("%v", s.unready())
-}
-
-func (s *Server) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
-	if err := s.admit(info.FullMethod); err != nil {
-		return nil, err
-	}
+func mapErrors(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handle grpc.UnaryHandler) (any, error) {
 	response, err := handle(ctx, request)
 	if err != nil {
 		return nil, apierror.From(err)
@@ -96,11 +87,9 @@ func (s *Server) unary(ctx context.Context, request any, info *grpc.UnaryServerI
 	return response, nil
 }
 
-// stream ends streams at shutdown, which would otherwise wait for them for ever.
-func (s *Server) stream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
-	if err := s.admit(info.FullMethod); err != nil {
-		return err
-	}
+// endStream maps errors too, and ends streams at shutdown, which would otherwise
+// wait for them for ever.
+func (s *Server) endStream(service any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, handle grpc.StreamHandler) error {
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
 	defer context.AfterFunc(s.draining, cancel)()

@@ -17,7 +17,7 @@ const healthInterval = 250 * time.Millisecond
 // no reason: requests are accepted all the same.
 func (s *Server) unready() error {
 	switch {
-	case s.draining.Err() != nil:
+	case s.stopping.Load():
 		return errors.New("shutting down")
 	case !s.conn.Conn().IsConnected():
 		return errors.New("not connected to NATS")

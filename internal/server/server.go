@@ -5,11 +5,13 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,12 +19,14 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 
+	"github.com/batonrelay/baton/internal/access"
 	"github.com/batonrelay/baton/internal/broker"
 	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/evm"
 	"github.com/batonrelay/baton/internal/lease"
 	"github.com/batonrelay/baton/internal/queue"
 	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/internal/telemetry"
 	"github.com/batonrelay/baton/internal/wire"
 )
 
@@ -55,10 +59,13 @@ type Builder func(Env) (Service, error)
 
 // Server is the services of one process, and their listeners.
 type Server struct {
-	env      Env
-	conn     *broker.Conn
-	services []Service
-	registry *prometheus.Registry
+	env        Env
+	conn       *broker.Conn
+	services   []Service
+	registry   *prometheus.Registry
+	keys       *access.Keys
+	tracing    *telemetry.Tracing
+	drainDelay time.Duration
 
 	grpc   *grpc.Server
 	health *health.Server
@@ -66,7 +73,8 @@ type Server struct {
 	grpcListener, httpListener net.Listener
 
 	opened chan struct{}
-	// draining ends when shutdown begins.
+	// stopping is set when shutdown begins, and draining ends when calls must.
+	stopping atomic.Bool
 	draining context.Context
 	drain    context.CancelFunc
 }
@@ -76,9 +84,15 @@ func New(cfg *config.Config, flags Flags, nats NATSFlags, log *slog.Logger, buil
 	for _, warning := range cfg.Warnings {
 		log.Warn(warning)
 	}
-	s := &Server{registry: prometheus.NewRegistry(), health: health.NewServer(), opened: make(chan struct{})}
+	s := &Server{registry: prometheus.NewRegistry(), health: health.NewServer(), opened: make(chan struct{}), drainDelay: flags.DrainDelay}
+	if s.keys, err = access.NewKeys(flags.APIKey, cfg.APIKeys); err != nil {
+		return nil, err
+	}
+	if s.tracing, err = telemetry.NewTracing(flags.OTLPEndpoint, filepath.Base(os.Args[0]), log); err != nil {
+		return nil, err
+	}
 	s.registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	if s.conn, err = broker.Connect(nats.NATSURL, nats.NATSReplicas, log); err != nil {
+	if s.conn, err = broker.Connect(nats.NATSURL, nats.NATSReplicas, log, nats.options()...); err != nil {
 		return nil, err
 	}
 	s.draining, s.drain = context.WithCancel(context.Background())
@@ -86,6 +100,8 @@ func New(cfg *config.Config, flags Flags, nats NATSFlags, log *slog.Logger, buil
 		Config: cfg, Store: store.New(s.conn, log), Queue: queue.New(s.conn, log), Leases: lease.New(s.conn, log),
 		Chains: evm.NewChains(log), Metrics: s.registry, Log: log, HoldSigning: flags.HoldSigning,
 	}
+	s.env.Store.Written = telemetry.NewEvents(cfg.Relayers, s.registry, s.tracing, log).Written
+	s.registry.MustRegister(s.env.Chains)
 	if err := s.build(flags, builders); err != nil {
 		s.close()
 		return nil, err
@@ -104,19 +120,14 @@ func (s *Server) build(flags Flags, builders []Builder) (err error) {
 	if s.grpc, err = s.newGRPC(); err != nil {
 		return err
 	}
-	if s.grpcListener, err = net.Listen("tcp", flags.GRPCAddr); err != nil {
-		return fmt.Errorf("--grpc-addr: %w", err)
-	}
-	if s.httpListener, err = net.Listen("tcp", flags.HTTPAddr); err != nil {
-		return errors.Join(fmt.Errorf("--http-addr: %w", err), s.grpcListener.Close())
-	}
-	return nil
+	return s.listen(flags)
 }
 
 func (s *Server) close() {
 	s.drain()
 	s.env.Chains.Close()
 	s.conn.Close()
+	s.tracing.Close()
 }
 
 // GRPCAddr is where gRPC is served.
@@ -137,7 +148,7 @@ func (s *Server) Run(ctx context.Context) error {
 
 	var serving sync.WaitGroup
 	defer serving.Wait()
-	web := &http.Server{Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second}
+	web := &http.Server{Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: slog.NewLogLogger(s.env.Log.Handler(), slog.LevelDebug)}
 	defer func() { _ = web.Close() }()
 	serving.Go(func() { fail(listenerError{web.Serve(s.httpListener)}) })
 	serving.Go(func() { fail(listenerError{s.grpc.Serve(s.grpcListener)}) })
@@ -183,7 +194,9 @@ func (s *Server) work(ctx context.Context) {
 	<-ctx.Done()
 
 	s.env.Log.Info("draining")
+	s.stopping.Store(true)
 	s.health.Shutdown()
+	time.Sleep(s.drainDelay)
 	s.drain()
 	defer time.AfterFunc(drainTimeout, s.grpc.Stop).Stop()
 	s.grpc.GracefulStop()

@@ -21,19 +21,25 @@ const (
 	chunkSize = 512 << 10
 )
 
-// spill moves a record's long blobs out of it, into the messages that it returns.
-func spill(tx *record.Record) (chunks []*nats.Msg) {
+// spill returns a record without its long blobs, and the messages that hold them.
+// It leaves its argument whole, since a write that fails may be tried again.
+func spill(tx *record.Record) (_ *record.Record, chunks []*nats.Msg) {
+	long := func(blob *record.Blob) bool { return len(blob.Inline) > maxInline }
+	if !slices.ContainsFunc(tx.Blobs(), long) {
+		return tx, nil
+	}
+	tx = tx.Clone()
 	for _, blob := range tx.Blobs() {
-		data := blob.Inline
-		if len(data) <= maxInline {
+		if !long(blob) {
 			continue
 		}
+		data := blob.Inline
 		blob.Inline, blob.Digest, blob.Size = nil, crypto.Keccak256(data), uint64(len(data))
 		for i, chunk := range slices.Collect(slices.Chunk(data, chunkSize)) {
 			chunks = append(chunks, &nats.Msg{Subject: chunkSubject(tx.Id, blob.Digest, i), Data: chunk})
 		}
 	}
-	return chunks
+	return tx, chunks
 }
 
 // Load returns the bytes of one of a record's blobs.

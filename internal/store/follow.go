@@ -60,6 +60,7 @@ func Unreadable(err error) bool {
 // loadLive finds the live records by the checkpoint and the writes since, so the
 // time it takes does not grow with the finished ones.
 func (s *Store) loadLive(ctx context.Context) error {
+	s.live.reset()
 	checkpoint := new(record.Checkpoint)
 	if _, err := s.read(ctx, checkpointSubject, checkpoint); errors.Is(err, ErrNotFound) || Unreadable(err) {
 		checkpoint.Reset() // replay everything
@@ -142,6 +143,18 @@ func (l *Live) position() uint64 {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	return l.followed
+}
+
+// reset forgets what a load that failed had found, since the next may skip past its end.
+func (l *Live) reset() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id := range l.entries {
+		l.remove(id)
+	}
+	clear(l.gone)
+	clear(l.unreadable)
+	l.followed = 0
 }
 
 func (l *Live) skipTo(sequence uint64) {

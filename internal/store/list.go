@@ -18,21 +18,23 @@ const (
 	// double in width up to maxWindow messages.
 	minWindow = 512
 	maxWindow = 64 << 10
-	// maxExamined bounds the work of one call when few records match.
-	maxExamined = 20_000
+	// maxExamined bounds the messages that one call reads when few records match.
+	maxExamined = 80_000
 )
 
 // Query selects a page of records.
 type Query struct {
 	RelayerID string                      // empty for all
 	Statuses  []batonv1.TransactionStatus // empty for all
+	// Visible, unless nil, leaves out the relayers that a caller may not see.
+	Visible func(relayerID string) bool
 	// Before is the position that the page lies below, or zero for the first page.
 	Before uint64
 	Limit  int
 }
 
 func (q Query) matches(entry Entry) bool {
-	return !entry.Pruned &&
+	return !entry.Pruned && (q.Visible == nil || q.Visible(entry.RelayerId)) &&
 		(q.RelayerID == "" || entry.RelayerId == q.RelayerID) &&
 		(len(q.Statuses) == 0 || slices.Contains(q.Statuses, entry.Status))
 }
@@ -50,8 +52,8 @@ func (s *Store) List(ctx context.Context, q Query) (page []Entry, next uint64, e
 	if err != nil {
 		return nil, 0, err
 	}
-	if q.Before == 0 || q.Before > end {
-		q.Before = end + 1
+	if q.Before == 0 || q.Before > end.Sequence {
+		q.Before = end.Sequence + 1
 	}
 	if len(q.Statuses) > 0 && !slices.ContainsFunc(q.Statuses, record.IsFinal) {
 		page = s.listLive(q)
@@ -82,6 +84,7 @@ func (s *Store) listStream(ctx context.Context, q Query) (page []Entry, next uin
 		window := span{filter: txFilter(q.RelayerID), after: upTo - min(upTo, width), upTo: upTo, headersOnly: true}
 		var ids []string
 		err := s.scan(ctx, window, func(msg jetstream.Msg, _ uint64) error {
+			examined++
 			id, header := idOf(msg.Subject()), msg.Headers()
 			if header.Get(eventHeader) == "1" {
 				ids = append(ids, id)
@@ -94,7 +97,7 @@ func (s *Store) listStream(ctx context.Context, q Query) (page []Entry, next uin
 		if err != nil {
 			return nil, 0, err
 		}
-		examined, upTo = examined+len(ids), window.after
+		upTo = window.after
 
 		slices.Reverse(ids)
 		ids = slices.DeleteFunc(ids, func(id string) bool { return excluded[id] })

@@ -1,6 +1,8 @@
 package store
 
 import (
+	"cmp"
+	"math/big"
 	"sync"
 
 	"github.com/ethereum/go-ethereum/common/lru"
@@ -28,7 +30,9 @@ type Live struct {
 	unreadable map[string]uint64
 	lines      map[record.Key]*line
 	loads      map[string]Load
-	watchers   map[string][]*Watcher
+	// queuedValues holds the value of each relayer's unsigned requests.
+	queuedValues map[string]*big.Int
+	watchers     map[string][]*Watcher
 }
 
 // Load counts live transactions.
@@ -39,13 +43,14 @@ type Load struct {
 
 func newLive() *Live {
 	return &Live{
-		entries:    make(map[string]Entry),
-		gone:       make(map[string]uint64),
-		finished:   lru.NewBasicLRU[string, struct{}](finishedMemory),
-		unreadable: make(map[string]uint64),
-		lines:      make(map[record.Key]*line),
-		loads:      make(map[string]Load),
-		watchers:   make(map[string][]*Watcher),
+		entries:      make(map[string]Entry),
+		gone:         make(map[string]uint64),
+		finished:     lru.NewBasicLRU[string, struct{}](finishedMemory),
+		unreadable:   make(map[string]uint64),
+		lines:        make(map[record.Key]*line),
+		queuedValues: make(map[string]*big.Int),
+		loads:        make(map[string]Load),
+		watchers:     make(map[string][]*Watcher),
 	}
 }
 
@@ -82,6 +87,17 @@ func (l *Live) RelayerLoad(relayerID string) Load {
 	return l.loads[relayerID]
 }
 
+// QueuedValue returns the value of a relayer's unsigned requests.
+func (l *Live) QueuedValue(relayerID string) *big.Int {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.queuedValue(relayerID)
+}
+
+func (l *Live) queuedValue(relayerID string) *big.Int {
+	return cmp.Or(l.queuedValues[relayerID], new(big.Int))
+}
+
 // learn applies writes that this process made or read.
 func (l *Live) learn(entries ...Entry) {
 	l.mu.Lock()
@@ -104,6 +120,7 @@ func (l *Live) follow(id string, revision uint64, data []byte) (err error) {
 		if entry, err = decodeEntry(data, revision); err != nil {
 			l.remove(id)
 			l.unreadable[id] = revision
+			l.dropWatchers(id, func(w *Watcher) bool { close(w.writes); return true })
 			return err
 		}
 		if !known {
@@ -150,6 +167,9 @@ func (l *Live) count(entry Entry, delta int) {
 	load := l.loads[entry.RelayerId]
 	if entry.Status == record.Pending {
 		load.Queued += delta
+		value := record.Wei(entry.LatestPayload().GetValue())
+		value.Mul(value, big.NewInt(int64(delta)))
+		l.queuedValues[entry.RelayerId] = value.Add(value, l.queuedValue(entry.RelayerId))
 	} else {
 		load.Signed += delta
 	}

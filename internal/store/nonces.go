@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -14,8 +15,9 @@ import (
 )
 
 // MaxAssign is the most nonces that Assign takes at once. Each needs three
-// messages of the commit: the record, its nonce and its hash.
-const MaxAssign = (broker.MaxCommit - 1) / 3
+// messages of the commit: the record, its nonce and its hash. The counter and
+// the spending take one each.
+const MaxAssign = (broker.MaxCommit - 2) / 3
 
 // Counter is a key's next nonce, as one write left it.
 type Counter struct {
@@ -51,8 +53,9 @@ func (s *Store) Assign(ctx context.Context, counter Counter, next uint64, change
 	}
 	msgs := []*nats.Msg{broker.Supersede(broker.Expect(msg, counter.revision))}
 	offsets := make([]uint64, len(changes))
-	for i, change := range changes {
-		more, err := change.messages()
+	changes = slices.Clone(changes)
+	for i := range changes {
+		more, err := changes[i].messages()
 		if err != nil {
 			return counter, err
 		}
@@ -68,6 +71,9 @@ func (s *Store) Assign(ctx context.Context, counter Counter, next uint64, change
 		entries[i] = Entry{Record: change.To, Revision: first + offsets[i]}
 	}
 	s.live.learn(entries...)
+	for _, change := range changes {
+		s.Written(change.From.Record, change.To)
+	}
 	return Counter{Key: counter.Key, Next: next, stored: stored, revision: first}, nil
 }
 

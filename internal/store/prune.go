@@ -90,15 +90,14 @@ func (s *Store) pruneBefore(ctx context.Context, cutoff time.Time) (more bool, _
 	for _, entry := range due {
 		horizon.Lost[entry.RelayerId] = max(horizon.Lost[entry.RelayerId], entry.Revision)
 	}
+	// The pointers go first, as that needs no write and so makes room in a full store.
+	if err := each(ctx, due, s.dropPointers); err != nil {
+		return false, err
+	}
 	if revision, err = s.saveHorizon(ctx, horizon, revision); err != nil {
 		return false, err
 	}
-	var work errgroup.Group
-	work.SetLimit(parallelReads)
-	for _, entry := range due {
-		work.Go(func() error { return s.prune(ctx, entry) })
-	}
-	if err := work.Wait(); err != nil {
+	if err := each(ctx, due, s.prune); err != nil {
 		return false, err
 	}
 	horizon.Done = upTo
@@ -109,10 +108,10 @@ func (s *Store) pruneBefore(ctx context.Context, cutoff time.Time) (more bool, _
 // finishedBefore returns the next final writes, and the sequence that it read up to.
 func (s *Store) finishedBefore(ctx context.Context, after uint64, cutoff time.Time) (due []Entry, upTo uint64, _ error) {
 	end, err := s.End(ctx)
-	if err != nil || end <= after {
+	if err != nil || end.Sequence <= after {
 		return nil, 0, err
 	}
-	err = s.scan(ctx, span{filter: txFilter(""), after: after, upTo: end}, func(msg jetstream.Msg, sequence uint64) error {
+	err = s.scan(ctx, span{filter: txFilter(""), after: after, upTo: end.Sequence}, func(msg jetstream.Msg, sequence uint64) error {
 		if meta, _ := msg.Metadata(); len(due) == pruneRound || meta.Timestamp.After(cutoff) {
 			return errCaughtUp
 		}
@@ -126,27 +125,34 @@ func (s *Store) finishedBefore(ctx context.Context, after uint64, cutoff time.Ti
 	return due, upTo, err
 }
 
+func each(ctx context.Context, entries []Entry, do func(context.Context, Entry) error) error {
+	var work errgroup.Group
+	work.SetLimit(parallelReads)
+	for _, entry := range entries {
+		work.Go(func() error { return do(ctx, entry) })
+	}
+	return work.Wait()
+}
+
+func (s *Store) dropPointers(ctx context.Context, entry Entry) error {
+	pointers, err := (&Change{To: entry.Record}).pointers()
+	for _, pointer := range pointers {
+		// A repair may have given the nonce to another record since. A record's own
+		// pointers commit straight after it.
+		err = errors.Join(err, s.purge(ctx, pointer.Subject, jetstream.WithPurgeSequence(entry.Revision+uint64(len(pointers))+1)))
+	}
+	return err
+}
+
 // prune removes the record last, since that is what leads to the rest.
 func (s *Store) prune(ctx context.Context, entry Entry) error {
-	pointers, err := Change{To: entry.Record}.pointers()
-	if err != nil {
-		return err
-	}
-	// A repair may have given the nonce to another record since. Pointers commit
-	// straight after their record.
-	ours := jetstream.WithPurgeSequence(entry.Revision + uint64(len(pointers)) + 1)
-	for _, pointer := range pointers {
-		if err := s.purge(ctx, pointer.Subject, ours); err != nil {
-			return err
-		}
-	}
 	// A reorg may have left chunks that the record no longer names.
 	if err := s.purge(ctx, chunkFilter(entry.Id)); err != nil {
 		return err
 	}
 	life := tombstoneLife - record.Since(entry.FinishedAt, time.Now())
 	if entry.RequestId == "" || life < time.Second {
-		return s.purge(ctx, txSubject(entry.Id), ours)
+		return s.purge(ctx, txSubject(entry.Id), jetstream.WithPurgeSequence(entry.Revision+1))
 	}
 
 	msg, err := wire.Encode(txSubject(entry.Id), tombstone(entry.Record))

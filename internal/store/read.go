@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -11,10 +13,16 @@ import (
 	"github.com/batonrelay/baton/internal/broker"
 )
 
-const readPrefetch = 1024
+const (
+	readPrefetch  = 1024
+	auditInterval = 2 * time.Second
+)
 
-// errCaughtUp ends a read from inside its handler.
-var errCaughtUp = errors.New("caught up")
+var (
+	// errCaughtUp ends a read from inside its handler.
+	errCaughtUp = errors.New("caught up")
+	errLost     = fmt.Errorf("%w: a delivery was lost", broker.ErrUnavailable)
+)
 
 // span is a stretch of the stream.
 type span struct {
@@ -38,14 +46,25 @@ func (s *Store) scan(ctx context.Context, sp span, handle func(msg jetstream.Msg
 		return nil
 	}
 
-	var delivered uint64
+	ctx, stop := context.WithCancelCause(ctx)
+	var (
+		progress progress
+		auditing sync.WaitGroup
+	)
+	defer auditing.Wait()
+	defer stop(nil)
+	name := consumer.CachedInfo().Name
+	auditing.Go(func() { stop(s.audit(ctx, name, &progress)) })
+
 	err = broker.Consume(ctx, consumer, readPrefetch, func(msg jetstream.Msg) error {
 		meta, err := msg.Metadata()
 		if err != nil {
 			return err
 		}
-		if delivered++; meta.Sequence.Consumer != delivered {
-			return fmt.Errorf("%w: a delivery was lost", broker.ErrUnavailable)
+		progress.handling.Store(true)
+		defer progress.handling.Store(false)
+		if meta.Sequence.Consumer != progress.delivered.Add(1) {
+			return errLost
 		}
 		if sp.upTo != 0 && meta.Sequence.Stream > sp.upTo {
 			return errCaughtUp
@@ -61,7 +80,37 @@ func (s *Store) scan(ctx context.Context, sp span, handle func(msg jetstream.Msg
 	if errors.Is(err, errCaughtUp) {
 		return nil
 	}
+	if errors.Is(context.Cause(ctx), errLost) {
+		return errLost
+	}
 	return err
+}
+
+type progress struct {
+	delivered atomic.Uint64
+	handling  atomic.Bool
+}
+
+// audit returns when a consumer has sent something that never came. A gap shows
+// that only once more comes, which on a quiet stream may be never.
+func (s *Store) audit(ctx context.Context, name string, p *progress) error {
+	for sent, had := uint64(0), uint64(0); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(auditInterval):
+		}
+		has := p.delivered.Load()
+		if has == had && !p.handling.Load() {
+			if has < sent {
+				return errLost
+			}
+			if consumer, err := s.stream.Consumer(ctx, name); err == nil {
+				sent = consumer.CachedInfo().Delivered.Consumer
+			}
+		}
+		had = has
+	}
 }
 
 func (s *Store) temporaryConsumer(ctx context.Context, sp span) (_ jetstream.Consumer, remove func(), _ error) {

@@ -36,6 +36,9 @@ var recordsStream = jetstream.StreamConfig{
 
 // Store reads and writes records.
 type Store struct {
+	// Written is told of each change that this process stores. Set it before Open.
+	Written func(before, after *record.Record)
+
 	conn      *broker.Conn
 	stream    jetstream.Stream
 	committer *broker.Committer
@@ -45,7 +48,7 @@ type Store struct {
 
 // New returns a store that can be used once Open has succeeded.
 func New(conn *broker.Conn, log *slog.Logger) *Store {
-	return &Store{conn: conn, committer: broker.NewCommitter(conn), live: newLive(), log: log}
+	return &Store{Written: func(_, _ *record.Record) {}, conn: conn, committer: broker.NewCommitter(conn), live: newLive(), log: log}
 }
 
 // Open creates the stream if it is missing, and loads the live records. Follow

@@ -47,4 +47,6 @@ func chunkSubject(id string, digest []byte, chunk int) string {
 	return fmt.Sprintf("%sblob.%s.%.16x.%d", prefix, id, digest, chunk)
 }
 
+func spendingSubject(relayerID string) string { return prefix + "spending." + wire.Token(relayerID) }
+
 func relayerSubject(id string) string { return prefix + "relayer." + wire.Token(id) }

@@ -7,7 +7,7 @@ const watchBuffer = 64
 
 // Watcher receives the writes of one record, in order.
 type Watcher struct {
-	// Writes is closed if the watcher falls too far behind.
+	// Writes is closed if the watcher falls too far behind, or a write cannot be read.
 	Writes <-chan Entry
 
 	writes chan Entry

@@ -29,6 +29,8 @@ type Change struct {
 	// From is the entry that To was made from, or zero for a new record.
 	From Entry
 	To   *record.Record
+	// Spending, unless nil, is stored with it. One change in a commit may have one.
+	Spending *Spending
 }
 
 // Write stores one change. It fails with broker.ErrConflict if the record has
@@ -56,6 +58,7 @@ func (s *Store) start(ctx context.Context, patience time.Duration, change Change
 		}
 		entry := Entry{Record: change.To, Revision: revision}
 		s.live.learn(entry)
+		s.Written(change.From.Record, change.To)
 		return entry, nil
 	}
 }
@@ -79,9 +82,11 @@ func (s *Store) Modify(ctx context.Context, entry Entry, edit func(*record.Recor
 }
 
 // messages returns the record's own message, then all that must commit with it.
-func (c Change) messages() ([]*nats.Msg, error) {
+// It leaves To as it will be stored.
+func (c *Change) messages() ([]*nats.Msg, error) {
 	c.To.Position = c.From.Position()
-	chunks := spill(c.To)
+	var chunks []*nats.Msg
+	c.To, chunks = spill(c.To)
 	msg, err := wire.Encode(txSubject(c.To.Id), c.To)
 	if err != nil {
 		return nil, err
@@ -90,12 +95,19 @@ func (c Change) messages() ([]*nats.Msg, error) {
 	if c.To.Sequence != c.From.GetSequence() {
 		msg.Header.Set(eventHeader, strconv.FormatUint(c.To.Sequence, 10))
 	}
+	if c.Spending != nil {
+		spent, err := c.Spending.message()
+		if err != nil {
+			return nil, err
+		}
+		chunks = append(chunks, spent)
+	}
 	pointers, err := c.pointers()
 	return slices.Concat([]*nats.Msg{broker.Expect(msg, c.From.Revision)}, pointers, chunks), err
 }
 
 // pointers index the nonce and the hashes that the change adds.
-func (c Change) pointers() ([]*nats.Msg, error) {
+func (c *Change) pointers() ([]*nats.Msg, error) {
 	var subjects []string
 	claimsNonce := hasNonce(c.To) && !hasNonce(c.From.Record)
 	if claimsNonce {

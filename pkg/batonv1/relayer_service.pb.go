@@ -160,9 +160,11 @@ type RelayerKey struct {
 	// How many nonces the chain has used. Unset if the chain was not read.
 	ChainNonce *uint64 `protobuf:"varint,4,opt,name=chain_nonce,json=chainNonce,proto3,oneof" json:"chain_nonce,omitempty"`
 	// The nonce that Baton assigns next. Unset until the key has signed.
-	NextNonce     *uint64 `protobuf:"varint,5,opt,name=next_nonce,json=nextNonce,proto3,oneof" json:"next_nonce,omitempty"`
-	Queued        uint64  `protobuf:"varint,6,opt,name=queued,proto3" json:"queued,omitempty"`
-	InFlight      uint64  `protobuf:"varint,7,opt,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
+	NextNonce *uint64 `protobuf:"varint,5,opt,name=next_nonce,json=nextNonce,proto3,oneof" json:"next_nonce,omitempty"`
+	Queued    uint64  `protobuf:"varint,6,opt,name=queued,proto3" json:"queued,omitempty"`
+	InFlight  uint64  `protobuf:"varint,7,opt,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
+	// True if the key needs funds soon. It stops nothing by itself.
+	LowBalance    bool `protobuf:"varint,8,opt,name=low_balance,json=lowBalance,proto3" json:"low_balance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -244,6 +246,13 @@ func (x *RelayerKey) GetInFlight() uint64 {
 		return x.InFlight
 	}
 	return 0
+}
+
+func (x *RelayerKey) GetLowBalance() bool {
+	if x != nil {
+		return x.LowBalance
+	}
+	return false
 }
 
 type ListRelayersRequest struct {
@@ -806,7 +815,7 @@ const file_baton_v1_relayer_service_proto_rawDesc = "" +
 	"\x04keys\x18\n" +
 	" \x03(\v2\x14.baton.v1.RelayerKeyR\x04keys\x12\x1f\n" +
 	"\vchain_error\x18\v \x01(\tR\n" +
-	"chainError\"\xfb\x01\n" +
+	"chainError\"\x9c\x02\n" +
 	"\n" +
 	"RelayerKey\x12\x1b\n" +
 	"\tsigner_id\x18\x01 \x01(\tR\bsignerId\x12\x18\n" +
@@ -817,7 +826,9 @@ const file_baton_v1_relayer_service_proto_rawDesc = "" +
 	"\n" +
 	"next_nonce\x18\x05 \x01(\x04H\x01R\tnextNonce\x88\x01\x01\x12\x16\n" +
 	"\x06queued\x18\x06 \x01(\x04R\x06queued\x12\x1b\n" +
-	"\tin_flight\x18\a \x01(\x04R\binFlightB\x0e\n" +
+	"\tin_flight\x18\a \x01(\x04R\binFlight\x12\x1f\n" +
+	"\vlow_balance\x18\b \x01(\bR\n" +
+	"lowBalanceB\x0e\n" +
 	"\f_chain_nonceB\r\n" +
 	"\v_next_nonce\"\x15\n" +
 	"\x13ListRelayersRequest\"E\n" +

@@ -138,6 +138,8 @@ const (
 	Reason_REASON_UNDERPRICED Reason = 34
 	// A higher fee would exceed gas_price_cap.
 	Reason_REASON_GAS_PRICE_CAP Reason = 35
+	// The relayer's spend_limit has no room for it until its window moves on.
+	Reason_REASON_SPEND_LIMIT Reason = 36
 )
 
 // Enum value maps for Reason.
@@ -162,6 +164,7 @@ var (
 		33: "REASON_NODE_BUSY",
 		34: "REASON_UNDERPRICED",
 		35: "REASON_GAS_PRICE_CAP",
+		36: "REASON_SPEND_LIMIT",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":         0,
@@ -183,6 +186,7 @@ var (
 		"REASON_NODE_BUSY":           33,
 		"REASON_UNDERPRICED":         34,
 		"REASON_GAS_PRICE_CAP":       35,
+		"REASON_SPEND_LIMIT":         36,
 	}
 )
 
@@ -1292,7 +1296,7 @@ const file_baton_v1_transaction_proto_rawDesc = "" +
 	"\x1bTRANSACTION_STATUS_REVERTED\x10\x06\x12\x1d\n" +
 	"\x19TRANSACTION_STATUS_FAILED\x10\a\x12\x1f\n" +
 	"\x1bTRANSACTION_STATUS_CANCELED\x10\b\x12\x1e\n" +
-	"\x1aTRANSACTION_STATUS_EXPIRED\x10\t*\x8c\x04\n" +
+	"\x1aTRANSACTION_STATUS_EXPIRED\x10\t*\xa4\x04\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19REASON_EXECUTION_REVERTED\x10\x01\x12\x1e\n" +
@@ -1313,7 +1317,8 @@ const file_baton_v1_transaction_proto_rawDesc = "" +
 	"\x18REASON_CHAIN_UNAVAILABLE\x10 \x12\x14\n" +
 	"\x10REASON_NODE_BUSY\x10!\x12\x16\n" +
 	"\x12REASON_UNDERPRICED\x10\"\x12\x18\n" +
-	"\x14REASON_GAS_PRICE_CAP\x10#*\xc3\x02\n" +
+	"\x14REASON_GAS_PRICE_CAP\x10#\x12\x16\n" +
+	"\x12REASON_SPEND_LIMIT\x10$*\xc3\x02\n" +
 	"\tEventKind\x12\x1a\n" +
 	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13EVENT_KIND_ACCEPTED\x10\x01\x12\x15\n" +

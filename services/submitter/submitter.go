@@ -10,10 +10,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc"
 
+	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/internal/server"
 	"github.com/batonrelay/baton/pkg/batonv1"
 	"github.com/batonrelay/baton/services/submitter/internal/api"
+	"github.com/batonrelay/baton/services/submitter/internal/gauges"
 	"github.com/batonrelay/baton/services/submitter/internal/intake"
 	"github.com/batonrelay/baton/services/submitter/internal/relayer"
 	"github.com/batonrelay/baton/services/submitter/internal/worker"
@@ -22,6 +24,7 @@ import (
 type service struct {
 	env      server.Env
 	relayers *relayer.Set
+	gauges   *gauges.Gauges
 	workers  map[*relayer.Key]*worker.Worker
 }
 
@@ -36,7 +39,7 @@ func Build(env server.Env) (server.Service, error) {
 		Help: "Times that a finished transaction was found undone by a reorg deeper than the finality setting.",
 	}, []string{"network"})
 
-	s := &service{env: env, relayers: relayers, workers: make(map[*relayer.Key]*worker.Worker)}
+	s := &service{env: env, relayers: relayers, gauges: gauges.New(env, relayers), workers: make(map[*relayer.Key]*worker.Worker)}
 	for _, r := range relayers.All {
 		for _, key := range r.Keys {
 			s.workers[key] = worker.New(env, key, undone.WithLabelValues(r.Network.Name))
@@ -47,6 +50,9 @@ func Build(env server.Env) (server.Service, error) {
 
 func (s *service) Register(registrar grpc.ServiceRegistrar) {
 	in := intake.New(s.env, s.relayers)
+	if s.env.HoldSigning {
+		in.Reconcile = s.reconcile
+	}
 	batonv1.RegisterTransactionServiceServer(registrar, &api.Transactions{Relayers: s.relayers, Intake: in, Store: s.env.Store})
 	batonv1.RegisterRelayerServiceServer(registrar, &api.Relayers{Set: s.relayers, Intake: in, Store: s.env.Store, Repair: s.repair})
 }
@@ -58,6 +64,21 @@ func (s *service) repair(ctx context.Context, key *relayer.Key) (*batonv1.NonceR
 	return s.workers[key].Repair(ctx, true)
 }
 
+func (s *service) reconcile(ctx context.Context, tx *record.Record) error {
+	sender, err := s.relayers.KeyOf(tx)
+	if err != nil {
+		return err
+	}
+	for _, key := range sender.Relayer.Keys {
+		if report, err := s.workers[key].Reconcile(ctx); err != nil {
+			return err
+		} else if report.Unsettled > 0 {
+			return lifecycle.Refusal("signing is held, and the key has transactions that may be this request's and are not yet final")
+		}
+	}
+	return nil
+}
+
 func (s *service) Run(ctx context.Context) {
 	var jobs sync.WaitGroup
 	for key, w := range s.workers {
@@ -67,6 +88,7 @@ func (s *service) Run(ctx context.Context) {
 		}
 		jobs.Go(func() { s.env.Leases.Hold(ctx, "key."+key.String(), work) })
 	}
+	jobs.Go(func() { s.gauges.Run(ctx) })
 	jobs.Go(func() {
 		server.ReportStranded(ctx, s.env, "submitter", "no relayer has their key; restore it, or cancel those that are unsigned", s.stranded)
 	})

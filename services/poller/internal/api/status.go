@@ -9,6 +9,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/batonrelay/baton/internal/access"
 	"github.com/batonrelay/baton/internal/present"
 	"github.com/batonrelay/baton/internal/queue"
 	"github.com/batonrelay/baton/internal/record"
@@ -97,28 +98,34 @@ func (s *Status) CheckNow(ctx context.Context, r *batonv1.CheckNowRequest) (*bat
 func (s *Status) ListNetworks(ctx context.Context, _ *batonv1.ListNetworksRequest) (*batonv1.ListNetworksResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, chainPatience)
 	defer cancel()
-	live := make(map[[2]string]uint64)
+	caller, live := access.From(ctx), make(map[[2]string]uint64)
 	for _, entry := range s.Store.Live().All() {
-		live[[2]string{entry.NetworkType, entry.Network}]++
+		if caller.Has(entry.RelayerId) {
+			live[[2]string{entry.NetworkType, entry.Network}]++
+		}
 	}
 
 	response := new(batonv1.ListNetworksResponse)
 	var reads sync.WaitGroup
 	for _, network := range s.Checker.Networks {
+		links := network.LinksOf(caller.Has)
+		if len(links) == 0 {
+			continue
+		}
 		shown := &batonv1.Network{
 			Name: network.Name, Type: network.Type, ChainId: network.EVM.ChainID, FollowHeads: network.EVM.FollowHeads,
 			InitialDelaySeconds: network.EVM.InitialDelaySeconds, RetryDelaySeconds: network.EVM.RetryDelaySeconds,
 			LiveTransactions: live[[2]string{network.Type, network.Name}],
 		}
 		response.Networks = append(response.Networks, shown)
-		reads.Go(func() { readLinks(ctx, network, shown) })
+		reads.Go(func() { readLinks(ctx, links, shown) })
 	}
 	reads.Wait()
 	return response, nil
 }
 
-func readLinks(ctx context.Context, network *check.Network, shown *batonv1.Network) {
-	for _, link := range network.Links {
+func readLinks(ctx context.Context, links []*check.Link, shown *batonv1.Network) {
+	for _, link := range links {
 		if view, err := link.Chain.Recent(ctx); err != nil {
 			shown.Error = err.Error()
 		} else {

@@ -3,6 +3,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -127,6 +128,9 @@ func (c *Checker) look(ctx context.Context, entry store.Entry, counted bool) (st
 	seen, err := r.observer.Observe(reading, entry.Record, r.rules, began)
 	cancel()
 	switch {
+	case err == nil && c.held && foreign(cmp.Or(seen.Inclusion, entry.GetEvm().Inclusion)):
+		// It may be our own, for a version of the payload that the store has forgotten.
+		return entry, retry.NotYetFinal{WaitingFor: heldReason}
 	case err == nil:
 		if counted && seen.Inclusion != nil {
 			r.tell()
@@ -138,6 +142,8 @@ func (c *Checker) look(ctx context.Context, entry store.Entry, counted bool) (st
 		return entry, err
 	}
 }
+
+func foreign(in *record.Inclusion) bool { return in != nil && in.Foreign() }
 
 func (c *Checker) act(ctx context.Context, entry store.Entry, step lifecycle.Step, at lifecycle.Standing) (_ store.Entry, err error) {
 	if step.AdvanceTo != 0 {

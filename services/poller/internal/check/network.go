@@ -32,6 +32,15 @@ type Link struct {
 	news chan struct{}
 }
 
+// LinksOf returns the links that some of the network's relayers use.
+func (n *Network) LinksOf(chosen func(relayerID string) bool) []*Link {
+	used := make(map[*Link]bool)
+	for id, r := range n.routes {
+		used[r.Link] = used[r.Link] || chosen(id)
+	}
+	return slices.DeleteFunc(slices.Clone(n.Links), func(link *Link) bool { return !used[link] })
+}
+
 // route is how one relayer's transactions are checked.
 type route struct {
 	*Link

@@ -6,6 +6,7 @@ import (
 	"math/big"
 	"time"
 
+	"github.com/batonrelay/baton/internal/access"
 	"github.com/batonrelay/baton/internal/store"
 	"github.com/batonrelay/baton/pkg/batonv1"
 	"github.com/batonrelay/baton/services/submitter/internal/intake"
@@ -29,6 +30,9 @@ type Relayers struct {
 func (s *Relayers) ListRelayers(ctx context.Context, _ *batonv1.ListRelayersRequest) (*batonv1.ListRelayersResponse, error) {
 	response := new(batonv1.ListRelayersResponse)
 	for _, r := range s.Set.All {
+		if !access.From(ctx).Has(r.ID) {
+			continue
+		}
 		shown, err := s.describe(ctx, r)
 		if err != nil {
 			return nil, err
@@ -86,12 +90,12 @@ func readChain(ctx context.Context, r *relayer.Relayer, shown *batonv1.Relayer) 
 	}
 	total := new(big.Int)
 	for i, key := range r.Keys {
-		balance, errBalance := view.Balance(ctx, key.Address)
+		balance, low, errBalance := key.Balance(ctx, view)
 		nonce, errNonce := view.Nonce(ctx, key.Address)
 		if err := errors.Join(errBalance, errNonce); err != nil {
 			return err
 		}
-		shown.Keys[i].Balance, shown.Keys[i].ChainNonce = balance.String(), &nonce
+		shown.Keys[i].Balance, shown.Keys[i].LowBalance, shown.Keys[i].ChainNonce = balance.String(), low, &nonce
 		total.Add(total, balance)
 	}
 	shown.Balance = total.String()

@@ -1,13 +1,18 @@
 package api
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"slices"
+	"strconv"
+	"strings"
+	"time"
 
 	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/internal/store"
 	"github.com/batonrelay/baton/pkg/batonv1"
 )
 
@@ -41,4 +46,17 @@ func (s scope) parse(field, token string) (uint64, error) {
 		}
 	}
 	return 0, apierror.Invalid(field, "not a token from a call with the same filters")
+}
+
+// resumeToken adds the write's time to a token, under the same checksum.
+func (s scope) resumeToken(mark store.Mark) string {
+	stored := strconv.FormatInt(mark.Stored.UnixNano(), 36)
+	return (s + scope(stored)).token(mark.Sequence) + "." + stored
+}
+
+func (s scope) parseResume(token string) (store.Mark, error) {
+	sequence, stored, _ := strings.Cut(token, ".")
+	nanoseconds, _ := strconv.ParseInt(stored, 36, 64) // the checksum judges it
+	number, err := (s + scope(stored)).parse("resume_token", cmp.Or(sequence, "."))
+	return store.Mark{Sequence: number, Stored: time.Unix(0, nanoseconds)}, err
 }

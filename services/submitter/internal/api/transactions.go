@@ -4,11 +4,11 @@ package api
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"buf.build/go/protovalidate"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/batonrelay/baton/internal/access"
 	"github.com/batonrelay/baton/internal/apierror"
 	"github.com/batonrelay/baton/internal/present"
 	"github.com/batonrelay/baton/internal/record"
@@ -57,7 +57,7 @@ func (t *Transactions) BatchSendTransactions(ctx context.Context, r *batonv1.Bat
 		places []int
 	)
 	for i, request := range r.Requests {
-		if err := protovalidate.Validate(request); err != nil {
+		if err := cmp.Or(protovalidate.Validate(request), access.From(ctx).Require(request.GetRelayerId())); err != nil {
 			results[i] = sendResult(intake.Result{Err: err})
 		} else {
 			valid, places = append(valid, request), append(places, i)
@@ -84,8 +84,8 @@ func sendResult(result intake.Result) *batonv1.SendResult {
 // GetTransaction implements the RPC.
 func (t *Transactions) GetTransaction(ctx context.Context, r *batonv1.GetTransactionRequest) (*batonv1.GetTransactionResponse, error) {
 	entry, err := t.find(ctx, r)
-	if err == nil && r.RelayerId != "" && entry.RelayerId != r.RelayerId {
-		err = fmt.Errorf("%w on that relayer", store.ErrNotFound)
+	if err == nil && (r.RelayerId != "" && entry.RelayerId != r.RelayerId || !access.From(ctx).Has(entry.RelayerId)) {
+		err = store.ErrNotFound
 	}
 	shown, err := t.show(ctx, entry.Record, err)
 	return &batonv1.GetTransactionResponse{Transaction: shown}, err
@@ -114,7 +114,7 @@ func (t *Transactions) find(ctx context.Context, r *batonv1.GetTransactionReques
 // ListTransactions implements the RPC.
 func (t *Transactions) ListTransactions(ctx context.Context, r *batonv1.ListTransactionsRequest) (*batonv1.ListTransactionsResponse, error) {
 	scope := pageScope(r)
-	query := store.Query{RelayerID: r.RelayerId, Statuses: r.Statuses, Limit: min(int(r.PageSize), maxPageSize)}
+	query := store.Query{RelayerID: r.RelayerId, Statuses: r.Statuses, Visible: access.From(ctx).Has, Limit: min(int(r.PageSize), maxPageSize)}
 	if query.Limit == 0 {
 		query.Limit = defaultPageSize
 	}

@@ -1,11 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
+	"github.com/batonrelay/baton/internal/access"
 	"github.com/batonrelay/baton/internal/apierror"
 	"github.com/batonrelay/baton/internal/present"
 	"github.com/batonrelay/baton/internal/store"
@@ -41,7 +43,7 @@ func nextEvent(ctx context.Context, watcher *store.Watcher, after uint64) (store
 			return store.Entry{}, ctx.Err()
 		case entry, open := <-watcher.Writes:
 			if !open {
-				return entry, apierror.Resume.New("the watcher fell behind: call again to resume")
+				return entry, apierror.Resume.New("the watcher missed a write: call again to resume")
 			} else if entry.Sequence > after {
 				return entry, nil
 			}
@@ -56,37 +58,44 @@ func (t *Transactions) WatchTransactions(r *batonv1.WatchTransactionsRequest, st
 	if err != nil {
 		return err
 	}
-	if err := stream.SendHeader(metadata.Pairs(resumeHeader, scope.token(after))); err != nil {
+	if err := stream.SendHeader(metadata.Pairs(resumeHeader, scope.resumeToken(after))); err != nil {
 		return err
 	}
-	return t.Store.Events(ctx, r.RelayerId, after, func(entry store.Entry) error {
+	return t.Store.Events(ctx, r.RelayerId, after.Sequence, func(entry store.Entry, mark store.Mark) error {
+		if !access.From(ctx).Has(entry.RelayerId) {
+			return nil
+		}
 		shown, err := t.salvage(ctx, entry)
 		if err != nil {
 			return err
 		}
-		return stream.Send(&batonv1.WatchTransactionsResponse{Transaction: shown, ResumeToken: scope.token(entry.Revision)})
+		return stream.Send(&batonv1.WatchTransactionsResponse{Transaction: shown, ResumeToken: scope.resumeToken(mark)})
 	})
 }
 
-func (t *Transactions) startOf(ctx context.Context, r *batonv1.WatchTransactionsRequest) (uint64, error) {
-	after, err := watchScope(r).parse("resume_token", r.ResumeToken)
-	if err != nil {
-		return 0, err
-	}
+func (t *Transactions) startOf(ctx context.Context, r *batonv1.WatchTransactionsRequest) (after store.Mark, err error) {
 	if err := t.known(ctx, r.RelayerId); err != nil {
-		return 0, err
+		return after, err
 	}
-	switch end, err := t.Store.End(ctx); {
-	case err != nil || r.ResumeToken == "":
-		return end, err
-	case after > end:
-		return 0, apierror.TokenExpired.New("resume_token is ahead of the store, which was restored or replaced: list the transactions, and watch without a token")
+	if r.ResumeToken == "" {
+		return t.Store.End(ctx)
 	}
-	lost, err := t.Store.Lost(ctx, r.RelayerId)
-	if err == nil && after < lost {
-		err = apierror.TokenExpired.New("resume_token is too old, and events after it have been removed: list the transactions, and watch without a token")
+	if after, err = watchScope(r).parseResume(r.ResumeToken); err != nil {
+		return after, err
 	}
-	return after, err
+	const advice = "list the transactions, and watch without a token"
+	ours, errOurs := t.Store.Has(ctx, after)
+	lost, errLost := t.Store.Lost(ctx, r.RelayerId)
+	switch err := cmp.Or(errOurs, errLost); {
+	case err != nil:
+		return after, err
+	case !ours:
+		return after, apierror.TokenExpired.New("resume_token is from before the store was restored or replaced: %s", advice)
+	case after.Sequence < lost:
+		return after, apierror.TokenExpired.New("resume_token is too old, and events after it have been removed: %s", advice)
+	default:
+		return after, nil
+	}
 }
 
 // salvage presents a record even if the data beside it is lost, so that one bad

@@ -15,7 +15,15 @@ import (
 
 // Cancel gives a request up.
 func (in *Intake) Cancel(ctx context.Context, id string) (*record.Record, error) {
-	return in.amend(ctx, id, func(tx *record.Record) (*record.Record, error) { return lifecycle.Cancel(tx, time.Now()) })
+	return in.amend(ctx, id, func(tx *record.Record) (*record.Record, error) {
+		if in.Reconcile != nil && tx.Status == record.Pending {
+			// If that finds it executed, this write loses and the next try is refused.
+			if err := in.Reconcile(ctx, tx); err != nil {
+				return nil, err
+			}
+		}
+		return lifecycle.Cancel(tx, time.Now())
+	})
 }
 
 // Bump asks for a higher fee now.
@@ -36,7 +44,6 @@ func (in *Intake) Replace(ctx context.Context, id string, replacement *batonv1.E
 	if err != nil {
 		return nil, err
 	}
-	data := payload.Data.GetInline()
 	return in.amend(ctx, id, func(tx *record.Record) (*record.Record, error) {
 		if lifecycle.Repeats(tx, payload) {
 			return nil, nil
@@ -48,10 +55,9 @@ func (in *Intake) Replace(ctx context.Context, id string, replacement *batonv1.E
 		if err := lifecycle.Replaceable(tx, key.Relayer.Rules); err != nil {
 			return nil, err
 		}
-		if err := key.Relayer.Allow(payload); err != nil {
+		if err := key.Relayer.Allow(payload, payload.Data.GetInline()); err != nil {
 			return nil, err
 		}
-		payload.Data = record.NewBlob(data) // a write that lost a race moved it out
 		switch err := simulate(ctx, key, payload); {
 		case err == nil:
 			return lifecycle.Replace(tx, payload, key.Relayer.Rules, time.Now())

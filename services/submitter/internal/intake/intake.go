@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math/big"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -23,6 +24,7 @@ import (
 	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/internal/server"
 	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/internal/telemetry"
 	"github.com/batonrelay/baton/pkg/batonv1"
 	"github.com/batonrelay/baton/services/submitter/internal/relayer"
 )
@@ -43,6 +45,10 @@ const (
 
 // Intake accepts requests and changes to them.
 type Intake struct {
+	// Reconcile is set while signing is held, when an unsigned request may have been
+	// executed. It fails unless that has been ruled out or recorded.
+	Reconcile func(context.Context, *record.Record) error
+
 	relayers *relayer.Set
 	store    *store.Store
 	queue    *queue.Queue
@@ -50,6 +56,7 @@ type Intake struct {
 
 	backlog backlog
 	paused  fresh.Map[string, bool]
+	spent   fresh.Map[string, *big.Int]
 	// repeatedAt is when a finished request was last repeated, in Unix nanoseconds.
 	repeatedAt atomic.Int64
 }
@@ -106,6 +113,7 @@ func (in *Intake) admit(ctx context.Context, it *item, request *batonv1.SendTran
 	if it.request, err = parseRequest(request); err != nil {
 		return err
 	}
+	it.request.TraceContext = telemetry.TraceContext(ctx)
 	if request.RequestId == "" {
 		return in.vet(ctx, it, patience)
 	}
@@ -164,7 +172,10 @@ func (in *Intake) vet(ctx context.Context, it *item, patience time.Time) error {
 	} else if paused {
 		return apierror.Paused.New("relayer %q is paused", r.ID)
 	}
-	if err := r.Allow(it.request.Payload); err != nil {
+	if err := r.Allow(it.request.Payload, it.request.Payload.Data.GetInline()); err != nil {
+		return err
+	}
+	if err := in.withinLimit(ctx, r, it.request.Payload); err != nil {
 		return err
 	}
 	if it.key, err = in.backlog.reserve(r, it.request.OrderingKey); err != nil {

@@ -3,18 +3,21 @@ package relayer
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/params"
 
 	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
 )
 
-// Allow returns an error that names the policy which forbids a payload, if one does.
-func (r *Relayer) Allow(payload *record.Payload) error {
+// Allow returns an error that names the policy which forbids a payload with its
+// data, if one does.
+func (r *Relayer) Allow(payload *record.Payload, data []byte) error {
 	if listed := r.Policies.WhitelistReceivers; len(listed) > 0 {
 		if len(payload.To) == 0 {
 			return forbid("whitelist_receivers", "a deployment has no receiver to be on the list")
@@ -23,10 +26,35 @@ func (r *Relayer) Allow(payload *record.Payload) error {
 			return forbid("whitelist_receivers", to.Hex()+" is not on the list")
 		}
 	}
+	if err := r.allowFunction(payload, data); err != nil {
+		return err
+	}
+	value := record.Wei(payload.Value)
+	if limit := r.Policies.MaxValue; limit != nil && value.Cmp(limit) > 0 {
+		return forbid("max_value", "a value of "+value.String()+" wei is above "+limit.String())
+	}
+	if limit := r.Policies.SpendLimit; limit != nil && value.Cmp(limit.Amount) > 0 {
+		return forbid("spend_limit", "a value of "+value.String()+" wei is above all that a window allows, "+limit.Amount.String())
+	}
 	if limit := r.Policies.GasPriceCap; limit != nil && payload.Price.Fee().Cmp(limit) > 0 {
 		return forbid("gas_price_cap", "a fee of "+payload.Price.Fee().String()+" wei is above "+limit.String())
 	}
 	return nil
+}
+
+// allowFunction lets through a plain transfer, which calls none.
+func (r *Relayer) allowFunction(payload *record.Payload, data []byte) error {
+	allowed := r.Policies.AllowedSelectors
+	switch {
+	case len(allowed) == 0 || len(data) == 0:
+		return nil
+	case len(payload.To) == 0:
+		return forbid("allowed_selectors", "a deployment has no selector to be on the list")
+	case len(data) < len(config.Selector{}) || !slices.Contains(allowed, config.Selector(data)):
+		return forbid("allowed_selectors", fmt.Sprintf("%#.4x is not on the list", data))
+	default:
+		return nil
+	}
 }
 
 func forbid(policy, why string) error {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
 	"time"
 
@@ -19,8 +20,11 @@ import (
 )
 
 const (
-	// maxSimulations bounds the deferred simulations in one step.
-	maxSimulations = 16
+	// turnTime ends a step whose signer or simulations are slow, so that what is
+	// signed goes out.
+	turnTime = 500 * time.Millisecond
+	// gapPatience outlasts a node that is only a little behind.
+	gapPatience = 5 * time.Second
 	// gatherTime lets requests that come in a crowd share a commit and a broadcast.
 	gatherTime = 50 * time.Millisecond
 	// simulationPatience is how long a node may answer a simulation with an error
@@ -39,6 +43,8 @@ type assigner struct {
 	ledger  ledger
 	// blocked counts the steps in a row that could sign nothing.
 	blocked int
+	// hollowSince is since when the key has been full with nothing in flight.
+	hollowSince time.Time
 	// puzzle is the request whose simulation keeps failing, and puzzledAt is since when.
 	puzzle    string
 	puzzledAt time.Time
@@ -98,14 +104,14 @@ func (a *assigner) explain(ctx context.Context, waiting []store.Entry, blocker o
 
 // turn is one step's view of the chain, and what is left to spend in it.
 type turn struct {
-	view    *evm.View
-	mined   uint64
-	market  lifecycle.Market
-	balance *big.Int
-	rules   lifecycle.Rules
+	view     *evm.View
+	mined    uint64
+	market   lifecycle.Market
+	balance  *big.Int
+	rules    lifecycle.Rules
+	spending *store.Spending // nil with no spend_limit
 
-	next        uint64
-	simulations int
+	next uint64
 }
 
 // assign signs, or ends, the first requests in line, and returns how many.
@@ -114,9 +120,13 @@ func (a *assigner) assign(ctx context.Context, queued []store.Entry) (done int, 
 	if err != nil {
 		return 0, err
 	}
+	if err := a.findGap(ctx, t); err != nil {
+		return 0, err
+	}
 	var signed, ended []store.Change
+	began := time.Now()
 	for _, entry := range queued {
-		if t.next-min(t.mined, t.next) >= uint64(a.key.Relayer.Policies.MaxInFlight) || t.simulations == maxSimulations {
+		if a.full(t) || time.Since(began) > turnTime {
 			break
 		}
 		var next *record.Record
@@ -128,16 +138,35 @@ func (a *assigner) assign(ctx context.Context, queued []store.Entry) (done int, 
 			signed = append(signed, store.Change{From: entry, To: next})
 		}
 	}
-	if failure := errors.Join(a.commit(ctx, t.next, signed), a.writeAll(ctx, ended)); failure != nil {
+	if failure := errors.Join(a.commit(ctx, t, signed), a.writeAll(ctx, ended)); failure != nil {
 		a.counter = nil
 		return 0, failure
 	}
 	return len(signed) + len(ended), err
 }
 
-func (a *assigner) commit(ctx context.Context, next uint64, signed []store.Change) (err error) {
+func (a *assigner) full(t *turn) bool {
+	return t.next-min(t.mined, t.next) >= uint64(a.key.Relayer.Policies.MaxInFlight)
+}
+
+// findGap repairs a key that is full of nonces which no live transaction has, and
+// so which no check would notice.
+func (a *assigner) findGap(ctx context.Context, t *turn) (err error) {
+	if !a.full(t) || len(a.key.Line.Signed(t.mined, math.MaxUint64, 1)) > 0 {
+		a.hollowSince = time.Time{}
+	} else if a.hollowSince.IsZero() {
+		a.hollowSince = time.Now()
+	} else if time.Since(a.hollowSince) > gapPatience {
+		a.hollowSince = time.Time{}
+		_, err = a.Repair(ctx, false)
+	}
+	return err
+}
+
+func (a *assigner) commit(ctx context.Context, t *turn, signed []store.Change) (err error) {
 	if len(signed) > 0 {
-		*a.counter, err = a.store.Assign(ctx, *a.counter, next, signed...)
+		signed[0].Spending = t.spending
+		*a.counter, err = a.store.Assign(ctx, *a.counter, t.next, signed...)
 	}
 	return err
 }
@@ -155,6 +184,9 @@ func (a *assigner) begin(ctx context.Context) (*turn, error) {
 		return nil, unreachable(err)
 	}
 	t := &turn{view: view, rules: a.rules()}
+	if t.spending, err = a.spending(ctx); err != nil {
+		return nil, err
+	}
 	var reads errgroup.Group
 	reads.Go(func() (err error) { t.mined, err = view.Nonce(ctx, a.key.Address); return err })
 	reads.Go(func() (err error) { t.balance, err = view.Balance(ctx, a.key.Address); return err })
@@ -191,19 +223,15 @@ func (a *assigner) take(ctx context.Context, t *turn, tx *record.Record) (*recor
 	if expired := lifecycle.Expire(tx, time.Now()); expired != nil {
 		return expired, nil
 	}
-	if err := a.key.Relayer.Allow(tx.LatestPayload()); err != nil {
-		return lifecycle.Fail(tx, batonv1.Reason_REASON_POLICY, err.Error(), time.Now()), nil
-	}
-	call, err := a.call(ctx, tx, tx.Version())
-	if store.Unreadable(err) {
-		return lifecycle.Fail(tx, batonv1.Reason_REASON_UNREADABLE, err.Error(), time.Now()), nil
+	call, givenUp, err := a.vet(ctx, tx)
+	if givenUp != nil {
+		return givenUp, nil
 	} else if err != nil {
 		return nil, err
 	}
 
 	attempt := lifecycle.FirstAttempt(tx, t.view.Head(), t.market, t.rules)
 	if attempt.GasLimit == 0 {
-		t.simulations++
 		if attempt.GasLimit, err = a.key.GasFor(ctx, call); err != nil {
 			return a.unsimulated(tx, err)
 		}
@@ -216,12 +244,20 @@ func (a *assigner) take(ctx context.Context, t *turn, tx *record.Record) (*recor
 	} else if err != nil {
 		return nil, err
 	}
+	if limit := a.key.Relayer.Policies.SpendLimit; limit != nil && cost.Cmp(limit.Amount) > 0 {
+		message := fmt.Sprintf("policy spend_limit: its value and fees, %s wei, are above all that a window allows", cost)
+		return lifecycle.Fail(tx, batonv1.Reason_REASON_POLICY, message, time.Now()), nil
+	} else if err := a.withinLimit(t.spending, cost); err != nil {
+		return nil, err
+	}
 
 	signed, err := a.sign(ctx, tx, t.next, call, attempt)
 	if err != nil {
-		return nil, obstacle{batonv1.Reason_REASON_SIGNER_UNAVAILABLE, err}
+		return nil, err
 	}
-	a.ledger.add(t.next, cost)
+	if a.ledger.add(t.next, cost); t.spending != nil {
+		t.spending.Add(cost)
+	}
 	t.next++
 	return signed, nil
 }

@@ -50,9 +50,17 @@ func (w *Worker) Reconcile(ctx context.Context) (*batonv1.NonceRepair, error) {
 
 	r := reconciliation{Worker: w, view: view, waiting: make(map[string][]string)}
 	r.report = &batonv1.NonceRepair{Address: w.key.Address.Hex(), ChainNonce: mined, NextNonce: counter.Next}
-	for _, entry := range w.key.Line.Queued(math.MaxInt) {
-		for _, payload := range entry.GetEvm().Payloads {
-			r.waiting[receiverAndValue(payload.To, payload.Value)] = append(r.waiting[receiverAndValue(payload.To, payload.Value)], entry.Id)
+	for _, key := range w.key.Relayer.Keys { // a repeated request may have been given another of a pool
+		for _, entry := range key.Line.Queued(math.MaxInt) {
+			for _, payload := range entry.GetEvm().Payloads {
+				call := receiverAndValue(payload.To, payload.Value)
+				r.waiting[call] = append(r.waiting[call], entry.Id)
+			}
+		}
+	}
+	for _, entry := range w.key.Line.Signed(0, mined, math.MaxInt) {
+		if err := r.examineSigned(ctx, entry.Record); err != nil {
+			return nil, err
 		}
 	}
 	nonce := counter.Next
@@ -93,7 +101,7 @@ func (r *reconciliation) examine(ctx context.Context, nonce uint64) error {
 			if !live {
 				continue
 			}
-			if next := lifecycle.Adopt(entry.Record, nonce, *call, in, time.Now()); next != nil {
+			if next := lifecycle.Adopt(entry.Record, r.key.Address, nonce, *call, in, time.Now()); next != nil {
 				if i == 0 {
 					r.waiting[key] = r.waiting[key][1:]
 				}
@@ -103,10 +111,29 @@ func (r *reconciliation) examine(ctx context.Context, nonce uint64) error {
 			}
 		}
 	}
+	r.unmatched(spender)
+	return nil
+}
+
+// examineSigned reports whatever else used a signed request's nonce. It may be a
+// replacement that the store has forgotten, and so a payment.
+func (r *reconciliation) examineSigned(ctx context.Context, tx *record.Record) error {
+	spender, in, err := r.finalAt(ctx, tx.Nonce())
+	switch {
+	case err != nil:
+		return apierror.ChainUnavailable.New("nonce %d: %v", tx.Nonce(), err)
+	case in == nil:
+		r.report.Unsettled++
+	case !lifecycle.Explains(tx, spender):
+		r.unmatched(spender)
+	}
+	return nil
+}
+
+func (r *reconciliation) unmatched(spender *lifecycle.Spender) {
 	if len(r.report.UnmatchedHashes) < maxUnmatched {
 		r.report.UnmatchedHashes = append(r.report.UnmatchedHashes, spender.Hash.Hex())
 	}
-	return nil
 }
 
 // finalAt returns the transaction that used a nonce, if it is found at final depth.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
+
 	"github.com/batonrelay/baton/internal/apierror"
 	"github.com/batonrelay/baton/internal/broker"
 	"github.com/batonrelay/baton/internal/lifecycle"
@@ -81,13 +83,21 @@ func (w *Worker) repairNonce(ctx context.Context, nonce uint64, mayFill bool, re
 
 // restore broadcasts the attempt that a finished transaction won with.
 func (w *Worker) restore(ctx context.Context, tx *record.Record, winner *record.Attempt, report *batonv1.NonceRepair) error {
+	view, err := w.chain.Fresh(ctx)
+	if err != nil {
+		return apierror.ChainUnavailable.New("%v", err)
+	}
+	in := tx.GetEvm().Inclusion
+	if depth, _ := view.Depth(ctx, in.BlockNumber, common.BytesToHash(in.BlockHash)); depth != lifecycle.Replaced && depth != lifecycle.Beyond {
+		return nil // low nonces alone may be a node that lags
+	}
 	raw, err := w.encode(ctx, tx, winner)
 	if err != nil {
 		return err
 	}
 	reply := w.chain.Send(ctx, [][]byte{raw})[0]
 	if reply.Answer == record.Answer_ANSWER_NONCE_TOO_LOW {
-		return nil // the reads were stale
+		return nil // it has been mined again
 	}
 	w.undone.Inc()
 	w.log.Error("a reorg deeper than the network's finality setting undid a finished transaction; broadcasting it again",
@@ -113,7 +123,11 @@ func (w *Worker) fill(ctx context.Context, nonce uint64, mayFill bool, report *b
 	if filler, err = w.signNoop(ctx, filler, nonce, lifecycle.FirstAttempt(filler, view.Head(), market, w.rules())); err != nil {
 		return apierror.ChainUnavailable.New("%v", err)
 	}
-	if _, err := w.store.Write(ctx, store.Change{To: filler}); errors.Is(err, broker.ErrConflict) {
+	change, err := w.charge(ctx, store.Entry{}, filler)
+	if err != nil {
+		return err
+	}
+	if _, err := w.store.Write(ctx, change); errors.Is(err, broker.ErrConflict) {
 		return nil // another replica filled it
 	} else if err != nil {
 		return err

@@ -17,7 +17,6 @@ import (
 	"github.com/batonrelay/baton/internal/queue"
 	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/internal/store"
-	"github.com/batonrelay/baton/pkg/batonv1"
 )
 
 const (
@@ -32,7 +31,8 @@ const (
 	noopGas = 100_000
 )
 
-var errNoBudget = errors.New("the key's budget of resubmissions is spent")
+// errLater has a command tried again, and is no failure.
+var errLater = errors.New("not now")
 
 // obey handles the key's commands, lowest nonce first.
 func (w *Worker) obey(ctx context.Context) {
@@ -78,7 +78,7 @@ func (w *Worker) handle(ctx context.Context, command *queue.Command, budget *rat
 	default:
 		err = w.resubmit(ctx, entry, budget)
 	}
-	if err != nil && !errors.Is(err, errNoBudget) {
+	if err != nil && !errors.Is(err, errLater) {
 		w.log.Warn("a command failed and will be tried again", "transaction", command.TransactionId, "kind", command.Kind, "error", err)
 	}
 	return err
@@ -98,7 +98,7 @@ func (w *Worker) resubmit(ctx context.Context, entry store.Entry, budget *rate.L
 		if lowest := entry.Nonce() == c.Nonce; lowest {
 			c.Dropped = w.chain.Dropped(ctx, common.BytesToHash(entry.Offer().Hash))
 		} else if !budget.Allow() {
-			return errNoBudget
+			return errLater
 		}
 	}
 	if c.Market, err = view.Market(ctx); err != nil {
@@ -107,10 +107,16 @@ func (w *Worker) resubmit(ctx context.Context, entry store.Entry, budget *rate.L
 
 	for range maxPlans {
 		next, err := w.carryOut(ctx, entry.Record, lifecycle.Resubmit(entry.Record, c, w.rules(), time.Now()))
-		if next == nil || err != nil {
+		var change store.Change
+		if next != nil && err == nil {
+			change, err = w.charge(ctx, entry, next)
+		}
+		if blocker, ok := errors.AsType[obstacle](err); ok {
+			return w.postpone(ctx, entry, blocker)
+		} else if next == nil || err != nil {
 			return err
 		}
-		if _, err = w.store.Write(ctx, store.Change{From: entry, To: next}); err != nil && !errors.Is(err, broker.ErrConflict) {
+		if _, err = w.store.Write(ctx, change); err != nil && !errors.Is(err, broker.ErrConflict) {
 			return err
 		} else if err == nil && next.Undelivered() {
 			w.log.Info("resubmitting", "transaction", next.Id, "nonce", next.Nonce(), "attempts", len(next.GetEvm().Attempts))
@@ -123,6 +129,14 @@ func (w *Worker) resubmit(ctx context.Context, entry store.Entry, budget *rate.L
 	return nil
 }
 
+// postpone says why a transaction cannot be signed again yet.
+func (w *Worker) postpone(ctx context.Context, entry store.Entry, blocker obstacle) error {
+	_, err := w.store.Modify(ctx, entry, func(tx *record.Record) (*record.Record, error) {
+		return lifecycle.Delay(tx, blocker.reason, blocker.Error(), time.Now()), nil
+	})
+	return cmp.Or(err, errLater)
+}
+
 // carryOut returns the record that a plan leads to, or nil for an empty plan.
 func (w *Worker) carryOut(ctx context.Context, tx *record.Record, plan lifecycle.Plan) (*record.Record, error) {
 	attempt := plan.Sign
@@ -132,12 +146,9 @@ func (w *Worker) carryOut(ctx context.Context, tx *record.Record, plan lifecycle
 	if attempt.Noop() {
 		return w.signNoop(ctx, tx, tx.Nonce(), attempt)
 	}
-	if err := w.key.Relayer.Allow(tx.LatestPayload()); err != nil {
-		return lifecycle.Fail(tx, batonv1.Reason_REASON_POLICY, err.Error(), time.Now()), nil
-	}
-	call, err := w.call(ctx, tx, attempt.PayloadVersion)
-	if store.Unreadable(err) {
-		return lifecycle.Fail(tx, batonv1.Reason_REASON_UNREADABLE, err.Error(), time.Now()), nil
+	call, givenUp, err := w.vet(ctx, tx)
+	if errors.Is(err, errVetoed) {
+		return givenUp, nil
 	} else if err != nil {
 		return nil, err
 	}

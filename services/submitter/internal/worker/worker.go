@@ -8,6 +8,7 @@ package worker
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/big"
@@ -24,6 +25,7 @@ import (
 	"github.com/batonrelay/baton/internal/server"
 	"github.com/batonrelay/baton/internal/store"
 	"github.com/batonrelay/baton/internal/wire"
+	"github.com/batonrelay/baton/pkg/batonv1"
 	"github.com/batonrelay/baton/services/submitter/internal/relayer"
 )
 
@@ -129,7 +131,7 @@ func (w *Worker) call(ctx context.Context, tx *record.Record, version uint32) (l
 func (w *Worker) sign(ctx context.Context, tx *record.Record, nonce uint64, call lifecycle.Call, attempt *record.Attempt) (_ *record.Record, err error) {
 	draft := evm.NewDraft(w.key.ChainID, nonce, call, attempt)
 	if attempt.Signature, err = w.key.Signer.Sign(ctx, draft.Digest()); err != nil {
-		return nil, fmt.Errorf("signer %q: %w", w.key.SignerID, err)
+		return nil, obstacle{batonv1.Reason_REASON_SIGNER_UNAVAILABLE, fmt.Errorf("signer %q: %w", w.key.SignerID, err)}
 	}
 	_, hash, err := draft.Encode(attempt.Signature)
 	if err != nil {
@@ -165,3 +167,20 @@ func (w *Worker) writeAll(ctx context.Context, changes []store.Change) (err erro
 	}
 	return err
 }
+
+// vet returns the latest payload's call, or else the record given up, because a
+// policy now forbids it or its data is lost. Nothing but a no-op is signed without it.
+func (w *Worker) vet(ctx context.Context, tx *record.Record) (_ lifecycle.Call, givenUp *record.Record, _ error) {
+	call, err := w.call(ctx, tx, tx.Version())
+	if errors.Is(err, wire.ErrUndecodable) {
+		return call, lifecycle.Fail(tx, batonv1.Reason_REASON_UNREADABLE, err.Error(), time.Now()), errVetoed
+	} else if err != nil {
+		return call, nil, err
+	}
+	if err := w.key.Relayer.Allow(tx.LatestPayload(), call.Data); err != nil {
+		return call, lifecycle.Fail(tx, batonv1.Reason_REASON_POLICY, err.Error(), time.Now()), errVetoed
+	}
+	return call, nil, nil
+}
+
+var errVetoed = errors.New("the payload may not be signed")

@@ -1,0 +1,69 @@
+package evm
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+var (
+	callsMetric = prometheus.NewDesc("baton_rpc_calls_total",
+		"JSON-RPC calls, with each element of a batch as one.", []string{"network", "endpoint", "method", "result"}, nil)
+	healthyMetric = prometheus.NewDesc("baton_endpoint_healthy",
+		"0 if an endpoint is failing, resting, lagging or on another chain, and otherwise 1.", []string{"network", "endpoint"}, nil)
+)
+
+// tally is a method and how a call of it went.
+type tally struct{ method, result string }
+
+func (e *endpoint) count(method string, err error) {
+	key := tally{method, "ok"}
+	if err != nil {
+		key.result = "error"
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.calls == nil {
+		e.calls = make(map[tally]uint64)
+	}
+	e.calls[key]++
+}
+
+// Describe implements prometheus.Collector.
+func (c *Chains) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- callsMetric
+	descriptions <- healthyMetric
+}
+
+// Collect implements prometheus.Collector.
+func (c *Chains) Collect(metrics chan<- prometheus.Metric) {
+	seen := make(map[[2]string]int)
+	for _, key := range slices.Sorted(maps.Keys(c.chains)) {
+		chain := c.chains[key]
+		for i, described := range chain.Endpoints() {
+			// URLs that differ only in what is hidden must still be told apart.
+			network, name := chain.network.Name, described.Url
+			if seen[[2]string{network, name}]++; seen[[2]string{network, name}] > 1 {
+				name = fmt.Sprintf("%s #%d", name, seen[[2]string{network, name}])
+			}
+			var healthy float64
+			if described.Health <= batonv1.EndpointHealth_ENDPOINT_HEALTH_HEALTHY {
+				healthy = 1
+			}
+			metrics <- prometheus.MustNewConstMetric(healthyMetric, prometheus.GaugeValue, healthy, network, name)
+			for key, count := range chain.client.endpoints[i].tallies() {
+				metrics <- prometheus.MustNewConstMetric(callsMetric, prometheus.CounterValue, float64(count), network, name, key.method, key.result)
+			}
+		}
+	}
+}
+
+func (e *endpoint) tallies() map[tally]uint64 {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return maps.Clone(e.calls)
+}

@@ -1,0 +1,123 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/fresh"
+)
+
+// certificateAge is how long the TLS files are trusted not to have changed.
+const certificateAge = time.Second
+
+// listen opens both listeners. Client certificates are demanded on gRPC's only,
+// since probes and scrapers have none.
+func (s *Server) listen(flags Flags) (err error) {
+	files, err := newTLSFiles(flags, s.env.Log)
+	if err != nil {
+		return err
+	}
+	open := func(flag, addr, protocol string, clients tls.ClientAuthType) (net.Listener, error) {
+		tcp, err := net.ResolveTCPAddr("tcp", addr)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", flag, err)
+		}
+		if !tcp.IP.IsLoopback() && !s.keys.Required() && !flags.AllowUnauthenticated {
+			return nil, fmt.Errorf("%s %q is beyond loopback, and whoever reaches it could spend the keys' funds: set BATON_API_KEY, or give --allow-unauthenticated", flag, addr)
+		}
+		listener, err := net.ListenTCP("tcp", tcp)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", flag, err)
+		}
+		return files.wrap(listener, protocol, clients), nil
+	}
+	if s.grpcListener, err = open("--grpc-addr", flags.GRPCAddr, "h2", tls.RequireAndVerifyClientCert); err != nil {
+		return err
+	}
+	if s.httpListener, err = open("--http-addr", flags.HTTPAddr, "http/1.1", tls.VerifyClientCertIfGiven); err != nil {
+		return errors.Join(err, s.grpcListener.Close())
+	}
+	return nil
+}
+
+// tlsFiles is the server's certificate and its clients' authority. Nil means no TLS.
+type tlsFiles struct {
+	flags  Flags
+	log    *slog.Logger
+	recent fresh.Value[*tls.Config]
+	// good is the last that loaded, and complaint the last failure that was logged.
+	good      *tls.Config
+	complaint string
+}
+
+func newTLSFiles(flags Flags, log *slog.Logger) (_ *tlsFiles, err error) {
+	if flags.TLSCert == "" && flags.TLSKey == "" && flags.TLSClientCA == "" {
+		return nil, nil
+	} else if flags.TLSCert == "" || flags.TLSKey == "" {
+		return nil, errors.New("TLS needs both --tls-cert and --tls-key")
+	}
+	f := &tlsFiles{flags: flags, log: log}
+	f.good, err = f.load()
+	return f, err
+}
+
+func (f *tlsFiles) load() (*tls.Config, error) {
+	chain, err := config.ReadText(f.flags.TLSCert)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert %s: %w", f.flags.TLSCert, err)
+	}
+	key, err := config.ReadText(f.flags.TLSKey)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-key: %w", err)
+	}
+	pair, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
+	}
+	loaded := &tls.Config{Certificates: []tls.Certificate{pair}}
+	if path := f.flags.TLSClientCA; path != "" {
+		authorities, err := config.ReadText(path)
+		if err != nil {
+			return nil, fmt.Errorf("--tls-client-ca %s: %w", path, err)
+		}
+		if loaded.ClientCAs = x509.NewCertPool(); !loaded.ClientCAs.AppendCertsFromPEM(authorities) {
+			return nil, fmt.Errorf("--tls-client-ca %s: it holds no PEM certificate", path)
+		}
+	}
+	return loaded, nil
+}
+
+// reload keeps the last good files while new ones are only half in place.
+func (f *tlsFiles) reload(context.Context) (*tls.Config, error) {
+	if loaded, err := f.load(); err == nil {
+		f.good, f.complaint = loaded, ""
+	} else if f.complaint != err.Error() {
+		f.complaint = err.Error()
+		f.log.Warn("cannot reload the TLS files; keeping the last that loaded", "error", err)
+	}
+	return f.good, nil
+}
+
+func (f *tlsFiles) wrap(listener net.Listener, protocol string, clients tls.ClientAuthType) net.Listener {
+	if f == nil {
+		return listener
+	}
+	return tls.NewListener(listener, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		settings, err := f.recent.Get(hello.Context(), certificateAge, f.reload)
+		if err != nil {
+			return nil, err
+		}
+		settings = settings.Clone()
+		if settings.NextProtos = []string{protocol}; settings.ClientCAs != nil {
+			settings.ClientAuth = clients
+		}
+		return settings, nil
+	}})
+}
