@@ -70,6 +70,8 @@ type Stack struct {
 	// These parts of the configuration may be changed before WriteConfig.
 	Network, Relayer Keys
 	ConfigPath       string
+	// Extra adds top-level keys to it, or replaces them.
+	Extra Keys
 	// Signer, if set, replaces the type and config of Key's signer.
 	Signer Keys
 	// Env starts as Options.Env, and goes to each process that the stack creates.
@@ -146,7 +148,9 @@ func (s *Stack) WriteConfig() {
 		signers = append(signers, Keys{"id": id, "type": "local", "config": Keys{"path": id + ".json", "passphrase": Keys{"type": "plain", "value": "secret"}}})
 	}
 	maps.Copy(signers[0], s.Signer)
-	data, err := json.Marshal(Keys{"networks": []Keys{s.Network}, "relayers": []Keys{s.Relayer}, "signers": signers})
+	file := Keys{"networks": []Keys{s.Network}, "relayers": []Keys{s.Relayer}, "signers": signers}
+	maps.Copy(file, s.Extra)
+	data, err := json.Marshal(file)
 	require.NoError(s.T, err)
 	require.NoError(s.T, os.WriteFile(s.ConfigPath, data, 0o600))
 }
