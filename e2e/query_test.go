@@ -29,7 +29,7 @@ func TestGetFindsATransactionByAnyOfItsNames(t *testing.T) {
 	bumped := s.AwaitAttempt(tx, 2)
 
 	type request = batonv1.GetTransactionRequest
-	for _, r := range []*request{{Id: tx.Id}, {RelayerId: rig.Relayer, RequestId: "mine"}, {Hash: tx.Hash}, {Hash: bumped.Hash}} {
+	for _, r := range []*request{{Id: tx.Id}, {RelayerId: rig.Relayer, RequestId: "mine"}, {Hash: tx.Hash}, {Hash: bumped.Hash}, {RelayerId: rig.Relayer, Nonce: new(uint64)}} {
 		found, err := s.GetTransaction(s.Ctx(), r)
 		require.NoError(t, err)
 		assert.Equal(t, tx.Id, found.Transaction.Id)

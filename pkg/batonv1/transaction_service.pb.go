@@ -510,14 +510,17 @@ func (x *SendError) GetReason() string {
 	return ""
 }
 
-// Give id, or hash, or relayer_id with request_id.
+// Give id, or hash, or relayer_id with request_id or nonce.
 type GetTransactionRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	RelayerId string                 `protobuf:"bytes,2,opt,name=relayer_id,json=relayerId,proto3" json:"relayer_id,omitempty"`
 	RequestId string                 `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// The hash of any attempt.
-	Hash          string `protobuf:"bytes,4,opt,name=hash,proto3" json:"hash,omitempty"`
+	Hash  string  `protobuf:"bytes,4,opt,name=hash,proto3" json:"hash,omitempty"`
+	Nonce *uint64 `protobuf:"varint,5,opt,name=nonce,proto3,oneof" json:"nonce,omitempty"`
+	// With nonce, which key of a pool. The default is the relayer's first.
+	From          string `protobuf:"bytes,6,opt,name=from,proto3" json:"from,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -576,6 +579,20 @@ func (x *GetTransactionRequest) GetRequestId() string {
 func (x *GetTransactionRequest) GetHash() string {
 	if x != nil {
 		return x.Hash
+	}
+	return ""
+}
+
+func (x *GetTransactionRequest) GetNonce() uint64 {
+	if x != nil && x.Nonce != nil {
+		return *x.Nonce
+	}
+	return 0
+}
+
+func (x *GetTransactionRequest) GetFrom() string {
+	if x != nil {
+		return x.From
 	}
 	return ""
 }
@@ -1279,14 +1296,17 @@ const file_baton_v1_transaction_service_proto_rawDesc = "" +
 	"\tSendError\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x16\n" +
-	"\x06reason\x18\x03 \x01(\tR\x06reason\"y\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"\xb2\x01\n" +
 	"\x15GetTransactionRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
 	"relayer_id\x18\x02 \x01(\tR\trelayerId\x12\x1d\n" +
 	"\n" +
 	"request_id\x18\x03 \x01(\tR\trequestId\x12\x12\n" +
-	"\x04hash\x18\x04 \x01(\tR\x04hash\"Q\n" +
+	"\x04hash\x18\x04 \x01(\tR\x04hash\x12\x19\n" +
+	"\x05nonce\x18\x05 \x01(\x04H\x00R\x05nonce\x88\x01\x01\x12\x12\n" +
+	"\x04from\x18\x06 \x01(\tR\x04fromB\b\n" +
+	"\x06_nonce\"Q\n" +
 	"\x16GetTransactionResponse\x127\n" +
 	"\vtransaction\x18\x01 \x01(\v2\x15.baton.v1.TransactionR\vtransaction\"\xc7\x01\n" +
 	"\x17ListTransactionsRequest\x12\x1d\n" +
@@ -1432,6 +1452,7 @@ func file_baton_v1_transaction_service_proto_init() {
 		(*SendResult_Transaction)(nil),
 		(*SendResult_Error)(nil),
 	}
+	file_baton_v1_transaction_service_proto_msgTypes[7].OneofWrappers = []any{}
 	file_baton_v1_transaction_service_proto_msgTypes[17].OneofWrappers = []any{
 		(*ReplaceTransactionRequest_Evm)(nil),
 	}
