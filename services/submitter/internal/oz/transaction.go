@@ -1,0 +1,114 @@
+// Package oz translates between Baton's messages and the JSON of OpenZeppelin
+// Relayer's REST API and webhooks.
+package oz
+
+import (
+	"cmp"
+	"math/big"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common/hexutil"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// TransactionResponse is an EVM transaction as OpenZeppelin's clients expect it.
+// What is unknown is null, not left out.
+type TransactionResponse struct {
+	ID           string     `json:"id"`
+	RelayerID    string     `json:"relayer_id"`
+	Status       string     `json:"status"`
+	StatusReason *string    `json:"status_reason"`
+	Hash         *string    `json:"hash"`
+	CreatedAt    time.Time  `json:"created_at"`
+	SentAt       *time.Time `json:"sent_at"`
+	ConfirmedAt  *time.Time `json:"confirmed_at"`
+
+	From *string `json:"from"`
+	To   *string `json:"to"`
+	// Value is in hex, although the fees are in decimal.
+	Value *string `json:"value"`
+	Data  *string `json:"data"`
+	Nonce *uint64 `json:"nonce"`
+
+	Speed                *string `json:"speed"`
+	GasLimit             *uint64 `json:"gas_limit"`
+	GasPrice             *string `json:"gas_price"`
+	MaxFeePerGas         *string `json:"max_fee_per_gas"`
+	MaxPriorityFeePerGas *string `json:"max_priority_fee_per_gas"`
+	// Signature is always null, since Baton's API gives out no signed bytes.
+	Signature *struct{} `json:"signature"`
+
+	// The rest are Baton's additions. BatonStatus tells REVERTED from FAILED.
+	BatonStatus string `json:"baton_status"`
+	BatonReason string `json:"baton_reason,omitempty"`
+	RequestID   string `json:"request_id,omitempty"`
+	Pruned      bool   `json:"pruned,omitempty"`
+}
+
+// Transaction translates a transaction. Of a pruned one, only the outcome is not null.
+func Transaction(tx *batonv1.Transaction) TransactionResponse {
+	evm, attempt := tx.GetEvm(), shownAttempt(tx.GetEvm())
+	shown := TransactionResponse{
+		ID: tx.Id, RelayerID: tx.RelayerId, Status: statusName(tx.Status), Hash: orNull(attempt.GetHash()),
+		CreatedAt: tx.CreatedAt.AsTime(), SentAt: timeOrNull(tx.SentAt),
+		From: orNull(evm.GetFrom()), To: orNull(evm.GetTo()),
+		Speed: orNull(speedNames[evm.GetSpeed()]), GasLimit: orNull(cmp.Or(attempt.GetGasLimit(), evm.GetGasLimit())),
+		GasPrice: orNull(attempt.GetGasPrice()), MaxFeePerGas: orNull(attempt.GetMaxFeePerGas()),
+		MaxPriorityFeePerGas: orNull(attempt.GetMaxPriorityFeePerGas()),
+		BatonStatus:          record.StatusName(tx.Status), RequestID: tx.RequestId, Pruned: tx.Pruned,
+	}
+	if evm != nil {
+		shown.Nonce, shown.Data = evm.Nonce, new(cmp.Or(evm.Data, "0x"))
+	}
+	if value, ok := new(big.Int).SetString(evm.GetValue(), 10); ok {
+		shown.Value = new(hexutil.EncodeBig(value))
+	}
+	if tx.Status == record.Mined || tx.Status == record.Confirmed || tx.Status == record.Reverted {
+		shown.Hash = orNull(tx.Hash) // which may be that of no attempt, if a wallet sped the call up
+	}
+	if tx.Status == record.Confirmed {
+		shown.ConfirmedAt = timeOrNull(tx.FinishedAt)
+	}
+	if tx.Reason != batonv1.Reason_REASON_UNSPECIFIED {
+		shown.BatonReason = strings.TrimPrefix(tx.Reason.String(), "REASON_")
+		shown.StatusReason = new(cmp.Or(tx.Message, shown.BatonReason))
+	}
+	return shown
+}
+
+// shownAttempt is the attempt that ran, or else the latest that could have. It is
+// never the no-op of a request that was given up: a client that looks up that
+// hash finds a successful receipt, and takes the request for executed.
+func shownAttempt(evm *batonv1.EvmTransaction) *batonv1.EvmAttempt {
+	attempts := evm.GetAttempts()
+	if mined := int(evm.GetReceipt().GetAttempt()); mined > 0 && mined <= len(attempts) {
+		attempts = attempts[:mined]
+	}
+	filler := evm.GetPayloadVersion() == 0
+	for _, attempt := range slices.Backward(attempts) {
+		if filler || attempt.Kind == batonv1.AttemptKind_ATTEMPT_KIND_PAYLOAD {
+			return attempt
+		}
+	}
+	return nil
+}
+
+func orNull[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
+func timeOrNull(t *timestamppb.Timestamp) *time.Time {
+	if t == nil {
+		return nil
+	}
+	return new(t.AsTime())
+}
