@@ -1,0 +1,115 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+
+	"google.golang.org/grpc/status"
+
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// resumeHeader holds a token for where a feed began.
+const resumeHeader = "baton-resume-token"
+
+// Wait returns a transaction once it is final, with an [*OutcomeError] unless it
+// is CONFIRMED. With an [*Error] it returns the last state that it saw, if any,
+// and the transaction goes on.
+func (c *Client) Wait(ctx context.Context, id string) (last *batonv1.Transaction, _ error) {
+	for tx, err := range c.Watch(ctx, id) {
+		if err != nil {
+			return last, err
+		}
+		last = tx
+	}
+	if last.GetStatus() != batonv1.TransactionStatus_TRANSACTION_STATUS_CONFIRMED {
+		return last, &OutcomeError{Transaction: last}
+	}
+	return last, nil
+}
+
+// Watch yields a transaction's present state and then each new one, and ends after
+// the final one or an error. It reconnects until ctx ends. Events that came while
+// it was cut off are in the next state's History.
+func (c *Client) Watch(ctx context.Context, id string) iter.Seq2[*batonv1.Transaction, error] {
+	return func(yield func(*batonv1.Transaction, error) bool) {
+		var sequence uint64
+		err := c.resume(ctx, func(ctx context.Context, heard func()) error {
+			stream, err := c.transactions.WatchTransaction(ctx, &batonv1.WatchTransactionRequest{Id: id})
+			if err != nil {
+				return err
+			}
+			for {
+				event, err := stream.Recv()
+				if errors.Is(err, io.EOF) && sequence > 0 {
+					return nil
+				} else if err != nil {
+					return err
+				}
+				heard()
+				// A restored store can count lower, so only the same number is a repeat.
+				if tx := event.Transaction; tx.GetSequence() != sequence || tx.GetFinishedAt() != nil {
+					sequence = tx.GetSequence()
+					if !yield(tx, nil) || tx.GetFinishedAt() != nil {
+						return nil
+					}
+				}
+			}
+		})
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// WatchAll yields every event of one relayer or of all, from now or from the
+// request's token, and ends only with an error. It reconnects until ctx ends,
+// and skips and repeats nothing. Store each token to go on after a restart.
+func (c *Client) WatchAll(ctx context.Context, request *batonv1.WatchTransactionsRequest) iter.Seq2[*batonv1.WatchTransactionsResponse, error] {
+	return func(yield func(*batonv1.WatchTransactionsResponse, error) bool) {
+		token := request.GetResumeToken()
+		err := c.resume(ctx, func(ctx context.Context, heard func()) error {
+			next := copyOf(request)
+			next.ResumeToken = token
+			stream, err := c.transactions.WatchTransactions(ctx, next)
+			if err != nil {
+				return err
+			}
+			header, _ := stream.Header() // Recv reports the same failure
+			if start := header.Get(resumeHeader); len(start) > 0 {
+				token = start[0]
+			}
+			for {
+				event, err := stream.Recv()
+				if err != nil {
+					return err
+				}
+				heard()
+				if token = event.ResumeToken; !yield(event, nil) {
+					return nil
+				}
+			}
+		})
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+}
+
+// resume runs follow until it returns nil or fails for good. It calls heard on
+// each message, so that the next outage starts with a short pause.
+func (c *Client) resume(ctx context.Context, follow func(ctx context.Context, heard func()) error) error {
+	ctx, closeStream := context.WithCancel(ctx)
+	defer closeStream()
+	for try := 0; ; try++ {
+		err := follow(ctx, func() { try = 0 })
+		if err == nil {
+			return nil
+		}
+		if failure := newError(status.Convert(err)); !failure.passing() || !c.sleep(ctx, failure, failure.pause(try)) {
+			return failure.under(ctx)
+		}
+	}
+}
