@@ -113,4 +113,6 @@ type Relayer struct {
 	// CustomRPCURLs, when given, replace the network's.
 	CustomRPCURLs []Endpoint
 	Policies      Policies
+	// Notification is nil if the relayer has no webhook.
+	Notification *Notification
 }

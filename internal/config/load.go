@@ -33,6 +33,8 @@ type loader struct {
 	networks catalog[*networkEntry]
 	signers  catalog[Signer]
 	relayers catalog[struct{}]
+
+	notifications catalog[*Notification]
 }
 
 // open returns the object that a file holds.
@@ -58,7 +60,7 @@ func (l *loader) config(root value) *Config {
 		"signers":       keep(&signers),
 		"relayers":      keep(&relayers),
 		"api_keys":      keep(&apiKeys),
-		"notifications": ignored("webhook notifications are"),
+		"notifications": l.readNotifications,
 		"plugins":       ignored("plugins are"),
 	})
 	cfg := &Config{}

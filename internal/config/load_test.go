@@ -169,10 +169,9 @@ func TestNetworksFolder(t *testing.T) {
 
 func TestIgnoredFeaturesWarn(t *testing.T) {
 	assert.Empty(t, load(t, `{"networks": [], "notifications": [], "plugins": null}`).Warnings)
-	cfg := load(t, networks(root("a", "gas_price_cache: {enabled: true}"))+"notifications: [{id: n}]\nplugins: [{id: p}]\n"+
-		"relayers: [{id: r, network: a, signer_id: k, notification_id: n}]\nsigners:\n"+signer("k", "k.json"))
-	require.Len(t, cfg.Warnings, 4)
-	for i, key := range []string{"gas_price_cache", "notifications", "plugins", "notification_id"} {
+	cfg := load(t, networks(root("a", "gas_price_cache: {enabled: true}"))+"plugins: [{id: p}]\n")
+	require.Len(t, cfg.Warnings, 2)
+	for i, key := range []string{"gas_price_cache", "plugins"} {
 		assert.Contains(t, cfg.Warnings[i], key+": ignored")
 	}
 }

@@ -29,7 +29,7 @@ func (l *loader) relayer(v value, id string, claims *keyClaims) Relayer {
 		"paused":          into(&r.Paused, value.boolean),
 		"custom_rpc_urls": into(&r.CustomRPCURLs, shortListOf(value.endpoint)),
 		"policies":        keep(&policies),
-		"notification_id": ignored("webhook notifications are"),
+		"notification_id": into(&r.Notification, l.notification),
 	}, "id", "network")
 	r.Name = cmp.Or(r.Name, id)
 	if network.given() {

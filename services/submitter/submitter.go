@@ -18,6 +18,7 @@ import (
 	"github.com/batonrelay/baton/services/submitter/internal/gauges"
 	"github.com/batonrelay/baton/services/submitter/internal/intake"
 	"github.com/batonrelay/baton/services/submitter/internal/relayer"
+	"github.com/batonrelay/baton/services/submitter/internal/webhook"
 	"github.com/batonrelay/baton/services/submitter/internal/worker"
 )
 
@@ -25,6 +26,7 @@ type service struct {
 	env      server.Env
 	relayers *relayer.Set
 	gauges   *gauges.Gauges
+	webhooks *webhook.Webhooks
 	workers  map[*relayer.Key]*worker.Worker
 }
 
@@ -34,12 +36,16 @@ func Build(env server.Env) (server.Service, error) {
 	if err != nil {
 		return nil, err
 	}
+	webhooks, err := webhook.New(env)
+	if err != nil {
+		return nil, err
+	}
 	undone := promauto.With(env.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "baton_deep_reorgs_total",
 		Help: "Times that a finished transaction was found undone by a reorg deeper than the finality setting.",
 	}, []string{"network"})
 
-	s := &service{env: env, relayers: relayers, gauges: gauges.New(env, relayers), workers: make(map[*relayer.Key]*worker.Worker)}
+	s := &service{env: env, relayers: relayers, gauges: gauges.New(env, relayers), webhooks: webhooks, workers: make(map[*relayer.Key]*worker.Worker)}
 	for _, r := range relayers.All {
 		for _, key := range r.Keys {
 			s.workers[key] = worker.New(env, key, undone.WithLabelValues(r.Network.Name))
@@ -53,7 +59,7 @@ func (s *service) Register(registrar grpc.ServiceRegistrar) {
 	if s.env.HoldSigning {
 		in.Reconcile = s.reconcile
 	}
-	batonv1.RegisterTransactionServiceServer(registrar, &api.Transactions{Relayers: s.relayers, Intake: in, Store: s.env.Store})
+	batonv1.RegisterTransactionServiceServer(registrar, s.webhooks.Gate(&api.Transactions{Relayers: s.relayers, Intake: in, Store: s.env.Store}))
 	batonv1.RegisterRelayerServiceServer(registrar, &api.Relayers{Set: s.relayers, Intake: in, Store: s.env.Store, Repair: s.repair})
 }
 
@@ -89,6 +95,7 @@ func (s *service) Run(ctx context.Context) {
 		jobs.Go(func() { s.env.Leases.Hold(ctx, "key."+key.String(), work) })
 	}
 	jobs.Go(func() { s.gauges.Run(ctx) })
+	jobs.Go(func() { s.webhooks.Run(ctx) })
 	jobs.Go(func() {
 		server.ReportStranded(ctx, s.env, "submitter", "no relayer has their key; restore it, or cancel those that are unsigned", s.stranded)
 	})

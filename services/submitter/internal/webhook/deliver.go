@@ -1,0 +1,117 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/batonrelay/baton/internal/present"
+	"github.com/batonrelay/baton/internal/queue"
+	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/internal/wire"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+const (
+	firstBackoff = time.Second
+	maxBackoff   = time.Minute
+	// stopGrace lets a delivery in hand finish at shutdown, so that it is not repeated.
+	stopGrace = 2 * time.Second
+)
+
+// turn delivers a transaction's events in order, until one fails or none is left.
+// Its errors are the store's, never the receiver's.
+func (s *sender) turn(ctx context.Context, lane *lane, id string) error {
+	retry, retrySlot, err := s.outbox.NextRetry(ctx, id, 0)
+	if err != nil {
+		return err
+	}
+	for after := uint64(0); ; {
+		event, slot, err := s.outbox.NextEvent(ctx, id, after)
+		switch {
+		case err != nil:
+			return err
+		case slot.Sequence == 0:
+			return s.outbox.Remove(ctx, retrySlot)
+		case slot.Sequence != retry.Event:
+			retry = &queue.WebhookRetry{Event: slot.Sequence}
+		case lane != s.retry || !due(retry):
+			return nil
+		}
+		if done, err := s.deliver(ctx, lane, event, slot, retry); !done || err != nil {
+			return err
+		}
+		after = slot.Sequence
+	}
+}
+
+// deliver posts an event once, and then removes it or sets its retry.
+func (s *sender) deliver(ctx context.Context, lane *lane, event *queue.WebhookEvent, slot queue.Slot, retry *queue.WebhookRetry) (done bool, _ error) {
+	log := s.log.With("transaction", slot.TransactionID, "sequence", event.Sequence)
+	tx, err := s.load(ctx, event)
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, wire.ErrUndecodable) {
+		s.metrics.dropped.Inc()
+		log.Error("dropped an undelivered webhook event, since its record is pruned, lost or damaged")
+		return true, s.outbox.Remove(ctx, slot)
+	} else if err != nil {
+		return false, err
+	}
+	msg, err := newMessage(tx)
+	if err != nil {
+		return false, err
+	}
+	if err := lane.wait(ctx); err != nil {
+		return false, err
+	}
+
+	ctx, cancel := linger(ctx, stopGrace)
+	defer cancel()
+	if err = s.receiver.post(ctx, msg); err == nil {
+		s.metrics.delivered.Inc()
+		s.fresh.succeeded()
+		s.retry.succeeded()
+		return true, s.outbox.Remove(ctx, slot)
+	} else if ctx.Err() != nil {
+		return false, ctx.Err()
+	}
+	s.metrics.failed.Inc()
+	lane.failed()
+	retry.Failures++
+	retry.NotBefore = timestamppb.New(time.Now().Add(backoff(retry.Failures, rand.Float64())))
+	s.complaints.Do(func() { log.Warn("cannot deliver a webhook event; retrying", "failures", retry.Failures, "error", err) })
+	return false, s.outbox.SetRetry(ctx, slot.TransactionID, retry)
+}
+
+// load returns the transaction as the event left it.
+func (s *sender) load(ctx context.Context, event *queue.WebhookEvent) (*batonv1.Transaction, error) {
+	if event.Revision == 0 {
+		return nil, wire.ErrUndecodable
+	}
+	entry, err := s.env.Store.At(ctx, event.TransactionId, event.Revision)
+	if err != nil {
+		return nil, err
+	} else if entry.Sequence != event.Sequence {
+		return nil, store.ErrNotFound // a restored store has used the revision again
+	}
+	tx, err := present.Transaction(ctx, s.env.Store, entry.Record)
+	if store.Unreadable(err) {
+		return present.Outline(entry.Record), nil // the status matters more than the lost call data
+	}
+	return tx, err
+}
+
+// backoff is the wait after an event's nth failure. Jitter, from 0 to 1, takes up to a tenth off.
+func backoff(failures uint32, jitter float64) time.Duration {
+	wait := min(firstBackoff<<min(failures-1, 16), maxBackoff)
+	return wait - time.Duration(jitter*float64(wait/10))
+}
+
+// linger returns a context that ends a while after its parent.
+func linger(parent context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(grace, cancel) })
+	return ctx, func() { stop(); cancel() }
+}

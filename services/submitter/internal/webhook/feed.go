@@ -1,0 +1,136 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/queue"
+	"github.com/batonrelay/baton/internal/store"
+)
+
+const (
+	// feedBatch is how many events may share a commit.
+	feedBatch = broker.MaxCommit / 2
+	// feedPause lets events gather after a commit, which costs several syncs whatever its size.
+	feedPause = 50 * time.Millisecond
+)
+
+// feed queues one relayer's events. It never waits for the receiver.
+type feed struct {
+	*webhook
+	outbox    *queue.Outbox
+	relayerID string
+	cursor    *queue.WebhookCursor
+	version   uint64
+}
+
+type marked struct {
+	event *queue.WebhookEvent
+	mark  store.Mark
+}
+
+// openFeed reads a relayer's cursor. If there is none, it stores one at the end of the records.
+func (w *webhook) openFeed(ctx context.Context, outbox *queue.Outbox, relayerID string) (_ *feed, err error) {
+	f := &feed{webhook: w, outbox: outbox, relayerID: relayerID}
+	if f.cursor, f.version, err = outbox.Cursor(ctx, relayerID); err != nil || f.version != 0 {
+		return f, err
+	}
+	end, err := w.env.Store.End(ctx)
+	if err != nil {
+		return nil, err
+	}
+	f.moveTo(end)
+	if f.version, err = outbox.Add(ctx, relayerID, 0, f.cursor); errors.Is(err, broker.ErrConflict) {
+		return w.openFeed(ctx, outbox, relayerID) // another replica was first
+	}
+	return f, err
+}
+
+func (f *feed) moveTo(mark store.Mark) {
+	f.cursor.Revision, f.cursor.StoredAt = mark.Sequence, timestamppb.New(mark.Stored)
+}
+
+// run calls queued after each commit, until ctx ends or the store fails.
+func (f *feed) run(ctx context.Context, queued func()) error {
+	from := store.Mark{Sequence: f.cursor.Revision, Stored: f.cursor.StoredAt.AsTime()}
+	ours, err := f.env.Store.Has(ctx, from)
+	if err != nil {
+		return err
+	}
+	if !ours {
+		// A restored store gives revisions out again, so only time tells what is new.
+		f.log.Warn("the records were restored or replaced; the webhook goes on with the events stored since its last", "relayer", f.relayerID)
+		from.Sequence, f.cursor.GapReported = 0, 0
+	}
+
+	events := make(chan marked, feedBatch)
+	jobs, ctx := errgroup.WithContext(ctx)
+	jobs.Go(func() error {
+		return f.env.Store.Events(ctx, f.relayerID, from.Sequence, func(entry store.Entry, mark store.Mark) error {
+			if !ours && !mark.Stored.After(from.Stored) {
+				return nil
+			}
+			select {
+			case events <- marked{&queue.WebhookEvent{TransactionId: entry.Id, Sequence: entry.Sequence, Revision: entry.Revision}, mark}:
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		})
+	})
+	jobs.Go(func() error {
+		// The first commit is empty: all the events after the cursor may have been pruned.
+		for batch := []marked(nil); ctx.Err() == nil; batch = gather(ctx, events) {
+			if err := f.commit(ctx, batch); err != nil {
+				return err
+			}
+			queued()
+		}
+		return ctx.Err()
+	})
+	return jobs.Wait()
+}
+
+// gather returns at least one event, unless ctx ends.
+func gather(ctx context.Context, events <-chan marked) (batch []marked) {
+	if len(events) < feedBatch && sleep(ctx, feedPause) != nil {
+		return nil
+	}
+	for len(batch) == 0 || len(batch) < feedBatch && len(events) > 0 {
+		select {
+		case event := <-events:
+			batch = append(batch, event)
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	return batch
+}
+
+func (f *feed) commit(ctx context.Context, batch []marked) error {
+	// Pruning is announced before it is done, so asking after the batch was read misses no gap.
+	lost, err := f.env.Store.Lost(ctx, f.relayerID)
+	if err != nil {
+		return err
+	}
+	if lost > max(f.cursor.Revision, f.cursor.GapReported) {
+		f.cursor.GapReported = lost
+		f.metrics.gaps.Inc()
+		f.log.Error("events were pruned before they were queued for the webhook, and will never be delivered",
+			"relayer", f.relayerID, "since", f.cursor.StoredAt.AsTime())
+	} else if len(batch) == 0 {
+		return nil
+	}
+	events := make([]*queue.WebhookEvent, len(batch))
+	for i, next := range batch {
+		events[i] = next.event
+		f.moveTo(next.mark)
+	}
+	f.version, err = f.outbox.Add(ctx, f.relayerID, f.version, f.cursor, events...)
+	return err
+}

@@ -1,0 +1,143 @@
+package webhook
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/batonrelay/baton/internal/queue"
+)
+
+const (
+	// laneWidth is how many transactions each lane works at once.
+	laneWidth = 16
+	// retryPass is the pause between two looks at the retries.
+	retryPass = 500 * time.Millisecond
+)
+
+// sender empties an outbox. New events and retries have a lane each, so that no
+// number of failing transactions takes the others' turns.
+type sender struct {
+	*webhook
+	outbox       *queue.Outbox
+	jobs         *errgroup.Group
+	fresh, retry *lane
+	news         chan struct{}
+	complaints   rate.Sometimes
+
+	mu sync.Mutex
+	// busy has the transactions in hand, and whether each has had an event since.
+	busy map[string]bool
+}
+
+type lane struct {
+	slots chan struct{}
+	throttle
+}
+
+func newSender(w *webhook, outbox *queue.Outbox, jobs *errgroup.Group) *sender {
+	return &sender{
+		webhook: w, outbox: outbox, jobs: jobs, news: make(chan struct{}, 1), busy: make(map[string]bool),
+		fresh:      &lane{slots: make(chan struct{}, laneWidth)},
+		retry:      &lane{slots: make(chan struct{}, laneWidth)},
+		complaints: rate.Sometimes{Interval: time.Minute},
+	}
+}
+
+// wake says that the outbox has new events.
+func (s *sender) wake() {
+	select {
+	case s.news <- struct{}{}:
+	default:
+	}
+}
+
+// sendNew gives each event's transaction a turn, oldest first.
+func (s *sender) sendNew(ctx context.Context) error {
+	for after := uint64(0); ctx.Err() == nil; {
+		_, slot, err := s.outbox.NextEvent(ctx, queue.AnyTransaction, after)
+		if err != nil {
+			return err
+		}
+		if slot.Sequence != 0 {
+			after = slot.Sequence
+			s.begin(ctx, s.fresh, slot.TransactionID)
+			continue
+		}
+		select {
+		case <-s.news:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
+
+// sendRetries gives a turn to each transaction whose retry is due. A pass leaves
+// the retries that it sets to the next, or it might never end.
+func (s *sender) sendRetries(ctx context.Context) error {
+	for sleep(ctx, retryPass) == nil {
+		last, err := s.outbox.LastRetry(ctx)
+		if err != nil {
+			return err
+		}
+		for after := uint64(0); after < last; {
+			retry, slot, err := s.outbox.NextRetry(ctx, queue.AnyTransaction, after)
+			if err != nil {
+				return err
+			} else if slot.Sequence == 0 {
+				break
+			}
+			if after = slot.Sequence; due(retry) {
+				s.begin(ctx, s.retry, slot.TransactionID)
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+func due(retry *queue.WebhookRetry) bool { return !time.Now().Before(retry.NotBefore.AsTime()) }
+
+// begin starts a transaction's turn once the lane has room. One that is having a
+// turn gets another straight after, so its events are never in two hands.
+func (s *sender) begin(ctx context.Context, lane *lane, id string) {
+	select {
+	case lane.slots <- struct{}{}:
+	case <-ctx.Done():
+		return
+	}
+	if !s.claim(id) {
+		<-lane.slots
+		return
+	}
+	s.jobs.Go(func() error {
+		defer func() { <-lane.slots }()
+		for {
+			if err := s.turn(ctx, lane, id); err != nil || s.release(id) {
+				return err
+			}
+		}
+	})
+}
+
+func (s *sender) claim(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, taken := s.busy[id]
+	s.busy[id] = taken
+	return !taken
+}
+
+// release fails if the transaction was claimed again during its turn.
+func (s *sender) release(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.busy[id] {
+		s.busy[id] = false
+		return false
+	}
+	delete(s.busy, id)
+	return true
+}

@@ -1,0 +1,121 @@
+// Package webhook posts transactions' events to the receivers that relayers name.
+//
+// One replica at a time works each webhook. It copies a pointer to each event
+// from the records to the webhook's outbox, and removes it once it is delivered.
+// All progress is in the outbox, so memory holds only the deliveries in hand.
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/server"
+	"github.com/batonrelay/baton/internal/wire"
+)
+
+// Webhooks are those that the relayers use.
+type Webhooks struct {
+	all map[string]*webhook
+	// started is closed once every webhook has stored where it starts.
+	started chan struct{}
+}
+
+type webhook struct {
+	env      server.Env
+	id       string
+	relayers []string
+	receiver *receiver
+	metrics  metrics
+	log      *slog.Logger
+}
+
+// New reads the signing keys, and contacts nothing.
+func New(env server.Env) (*Webhooks, error) {
+	w := &Webhooks{all: make(map[string]*webhook), started: make(chan struct{})}
+	for _, r := range env.Config.Relayers {
+		n := r.Notification
+		if n == nil {
+			continue
+		}
+		if w.all[n.ID] == nil {
+			receiver, err := newReceiver(n)
+			if err != nil {
+				return nil, fmt.Errorf("notification %q: %w", n.ID, err)
+			}
+			w.all[n.ID] = &webhook{
+				env: env, id: n.ID, receiver: receiver, metrics: newMetrics(env.Metrics, n.ID),
+				log: env.Log.With("notification", n.ID, "url", config.Redact(n.URL)),
+			}
+		}
+		w.all[n.ID].relayers = append(w.all[n.ID].relayers, r.ID)
+	}
+	return w, nil
+}
+
+// Run delivers events until ctx ends.
+func (w *Webhooks) Run(ctx context.Context) {
+	var jobs sync.WaitGroup
+	defer jobs.Wait()
+	for _, hook := range w.all {
+		if broker.Persist(ctx, hook.log, "start a webhook", func() error { return hook.start(ctx) }) != nil {
+			return
+		}
+		jobs.Go(func() { hook.measure(ctx) })
+		jobs.Go(func() { hook.env.Leases.Hold(ctx, "webhook."+wire.Token(hook.id), hook.run) })
+	}
+	close(w.started)
+}
+
+func (w *webhook) start(ctx context.Context) error {
+	outbox, err := w.env.Queue.Outbox(ctx, w.id)
+	if err != nil {
+		return err
+	}
+	for _, relayerID := range w.relayers {
+		if _, err := w.openFeed(ctx, outbox, relayerID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// run begins again from the outbox after any failure of the store.
+func (w *webhook) run(ctx context.Context) {
+	defer w.receiver.client.CloseIdleConnections()
+	_ = broker.Persist(ctx, w.log, "work a webhook", func() error {
+		outbox, err := w.env.Queue.Outbox(ctx, w.id)
+		if err != nil {
+			return err
+		}
+		jobs, ctx := errgroup.WithContext(ctx)
+		sender := newSender(w, outbox, jobs)
+		jobs.Go(func() error { return sender.sendNew(ctx) })
+		jobs.Go(func() error { return sender.sendRetries(ctx) })
+		for _, relayerID := range w.relayers {
+			jobs.Go(func() error {
+				feed, err := w.openFeed(ctx, outbox, relayerID)
+				if err != nil {
+					return err
+				}
+				return feed.run(ctx, sender.wake)
+			})
+		}
+		return jobs.Wait()
+	})
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
