@@ -13,7 +13,7 @@ import (
 // Flags are those of every command that runs a service.
 type Flags struct {
 	GRPCAddr string `name:"grpc-addr" default:"${grpc_addr}" placeholder:"HOST:PORT" help:"Where to serve gRPC (default: ${default})."`
-	HTTPAddr string `name:"http-addr" default:"${http_addr}" placeholder:"HOST:PORT" help:"Where to serve /healthz, /readyz and /metrics (default: ${default})."`
+	HTTPAddr string `name:"http-addr" default:"${http_addr}" placeholder:"HOST:PORT" help:"Where to serve /healthz, /readyz, /metrics and the submitter's /api/v1 (default: ${default})."`
 
 	APIKey               string `name:"api-key" placeholder:"KEY" help:"A bearer key with full rights. Prefer the variable, since others can read a command line."`
 	AllowUnauthenticated bool   `help:"Listen beyond loopback with no API key."`

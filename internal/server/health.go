@@ -48,6 +48,7 @@ func (s *Server) routes() http.Handler {
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{}))
+	s.mountGateway(mux)
 	return mux
 }
 

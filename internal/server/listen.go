@@ -17,13 +17,14 @@ import (
 // certificateAge is how long the TLS files are trusted not to have changed.
 const certificateAge = time.Second
 
-// listen opens both listeners. Client certificates are demanded on gRPC's only,
-// since probes and scrapers have none.
+// listen opens both listeners. Only gRPC's demands a client certificate, since
+// probes and scrapers have none; on HTTP's, screen does for the API's routes.
 func (s *Server) listen(flags Flags) (err error) {
 	files, err := newTLSFiles(flags, s.env.Log)
 	if err != nil {
 		return err
 	}
+	s.needsClientCert = flags.TLSClientCA != ""
 	open := func(flag, addr, protocol string, clients tls.ClientAuthType) (net.Listener, error) {
 		tcp, err := net.ResolveTCPAddr("tcp", addr)
 		if err != nil {

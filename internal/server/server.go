@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/batonrelay/baton/internal/access"
 	"github.com/batonrelay/baton/internal/broker"
@@ -30,8 +31,11 @@ import (
 	"github.com/batonrelay/baton/internal/wire"
 )
 
-// drainTimeout is how long calls in hand may take to finish at shutdown.
-const drainTimeout = 10 * time.Second
+// How long HTTP requests in hand, and then gRPC calls, may take to finish at shutdown.
+const (
+	webDrainTimeout = 5 * time.Second
+	drainTimeout    = 10 * time.Second
+)
 
 // Env is what the services of one process share.
 type Env struct {
@@ -69,8 +73,13 @@ type Server struct {
 
 	grpc   *grpc.Server
 	health *health.Server
+	web    *http.Server
 
 	grpcListener, httpListener net.Listener
+	needsClientCert            bool
+	// self reaches the gRPC server through pipe, without leaving the process.
+	pipe *bufconn.Listener
+	self *grpc.ClientConn
 
 	opened chan struct{}
 	// stopping is set when shutdown begins, and draining ends when calls must.
@@ -120,11 +129,21 @@ func (s *Server) build(flags Flags, builders []Builder) (err error) {
 	if s.grpc, err = s.newGRPC(); err != nil {
 		return err
 	}
+	if err := s.dialSelf(); err != nil {
+		return err
+	}
+	s.web = &http.Server{
+		Handler: s.routes(), ErrorLog: slog.NewLogLogger(s.env.Log.Handler(), slog.LevelDebug),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: requestTimeout, WriteTimeout: 2 * requestTimeout, IdleTimeout: 2 * time.Minute,
+	}
 	return s.listen(flags)
 }
 
 func (s *Server) close() {
 	s.drain()
+	if s.self != nil {
+		_ = s.self.Close()
+	}
 	s.env.Chains.Close()
 	s.conn.Close()
 	s.tracing.Close()
@@ -133,7 +152,7 @@ func (s *Server) close() {
 // GRPCAddr is where gRPC is served.
 func (s *Server) GRPCAddr() string { return s.grpcListener.Addr().String() }
 
-// HTTPAddr is where health and metrics are served.
+// HTTPAddr is where health, metrics and a Gateway's routes are served.
 func (s *Server) HTTPAddr() string { return s.httpListener.Addr().String() }
 
 // Opened closes once the store is open and calls are answered.
@@ -148,9 +167,9 @@ func (s *Server) Run(ctx context.Context) error {
 
 	var serving sync.WaitGroup
 	defer serving.Wait()
-	web := &http.Server{Handler: s.routes(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: slog.NewLogLogger(s.env.Log.Handler(), slog.LevelDebug)}
-	defer func() { _ = web.Close() }()
-	serving.Go(func() { fail(listenerError{web.Serve(s.httpListener)}) })
+	defer func() { _ = s.web.Close() }()
+	serving.Go(func() { fail(listenerError{s.web.Serve(s.httpListener)}) })
+	serving.Go(func() { fail(listenerError{s.grpc.Serve(s.pipe)}) })
 	serving.Go(func() { fail(listenerError{s.grpc.Serve(s.grpcListener)}) })
 	serving.Go(func() { s.reportHealth(ctx) })
 	defer s.grpc.Stop()
@@ -197,6 +216,10 @@ func (s *Server) work(ctx context.Context) {
 	s.stopping.Store(true)
 	s.health.Shutdown()
 	time.Sleep(s.drainDelay)
+	// HTTP goes first, since its requests make gRPC calls.
+	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), webDrainTimeout)
+	defer cancel()
+	_ = s.web.Shutdown(patience) // Run closes what is left
 	s.drain()
 	defer time.AfterFunc(drainTimeout, s.grpc.Stop).Stop()
 	s.grpc.GracefulStop()

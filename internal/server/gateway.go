@@ -1,0 +1,105 @@
+package server
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/test/bufconn"
+
+	"github.com/batonrelay/baton/internal/apierror"
+)
+
+const (
+	// maxBody holds the largest transaction, in hex, four times over.
+	maxBody = 1 << 20
+	// requestTimeout stands in for the deadline that an HTTP caller cannot send.
+	requestTimeout = 30 * time.Second
+	// pipeBuffer is the bytes that may be unread on the in-process connection, each way.
+	pipeBuffer = 256 << 10
+)
+
+// Gateway is a Service that also answers HTTP under /api/v1/. A process has at most one.
+type Gateway interface {
+	// Routes is given a connection to this process's own gRPC server. A call on it
+	// with a request's context is authenticated, limited, validated, logged and
+	// counted as if that request's sender had made it.
+	Routes(grpc.ClientConnInterface) Routes
+}
+
+// Routes answer a Gateway's requests.
+type Routes interface {
+	http.Handler
+	// Refuse writes an error in the routes' own format.
+	Refuse(http.ResponseWriter, error)
+}
+
+// dialSelf opens the connection that a Gateway calls through.
+func (s *Server) dialSelf() (err error) {
+	s.pipe = bufconn.Listen(pipeBuffer)
+	s.self, err = grpc.NewClient("passthrough:///self", grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return s.pipe.DialContext(ctx) }))
+	return err
+}
+
+func (s *Server) mountGateway(mux *http.ServeMux) {
+	for _, service := range s.services {
+		if gateway, ok := service.(Gateway); ok {
+			mux.Handle("/api/v1/", http.MaxBytesHandler(s.guardRoutes(gateway.Routes(s.self)), maxBody))
+		}
+	}
+}
+
+func (s *Server) guardRoutes(routes Routes) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := s.screen(r); err != nil {
+			routes.Refuse(w, err)
+			return
+		}
+		ctx, cancel := context.WithTimeout(metadata.NewOutgoingContext(r.Context(), forwarded(r.Header)), requestTimeout)
+		defer cancel()
+		routes.ServeHTTP(w, r.WithContext(ctx))
+	})
+}
+
+// screen refuses what gRPC's interceptors cannot see: a caller with no certificate,
+// whom the listener lets in for the sake of probes, and a web page, which reaches
+// loopback from its visitor's browser.
+func (s *Server) screen(r *http.Request) error {
+	if s.needsClientCert && len(r.TLS.VerifiedChains) == 0 {
+		return apierror.Forbidden.New("a client certificate is required")
+	}
+	if new(http.CrossOriginProtection).Check(r) != nil {
+		return apierror.Forbidden.New("requests from web pages of other origins are refused")
+	}
+	// A page whose name is rebound to loopback counts as the same origin, but still sends that name.
+	if !s.keys.Required() && isLoopback(s.HTTPAddr()) && !isLoopback(r.Host) {
+		return apierror.Forbidden.New("with no API key set, the Host must be localhost or a loopback address, not %.64q", r.Host)
+	}
+	return nil
+}
+
+func isLoopback(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	addr, _ := netip.ParseAddr(host)
+	return addr.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// forwarded is the caller's key and trace. A value that gRPC cannot carry is no
+// valid one of either, and would fail the call as an internal error.
+func forwarded(header http.Header) metadata.MD {
+	md := make(metadata.MD)
+	for _, name := range []string{"authorization", "traceparent", "tracestate"} {
+		if value := header.Get(name); value != "" && !strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
+			md.Set(name, value)
+		}
+	}
+	return md
+}
