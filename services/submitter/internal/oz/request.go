@@ -1,0 +1,92 @@
+package oz
+
+import (
+	"cmp"
+	"encoding/json"
+	"math/big"
+	"regexp"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// TransactionRequest is the body of a send or a replacement. Its amounts stay raw,
+// so that none passes through a float.
+type TransactionRequest struct {
+	To                   string          `json:"to"`
+	Value                json.RawMessage `json:"value"`
+	Data                 string          `json:"data"`
+	GasLimit             uint64          `json:"gas_limit"`
+	Speed                string          `json:"speed"`
+	GasPrice             json.RawMessage `json:"gas_price"`
+	MaxFeePerGas         json.RawMessage `json:"max_fee_per_gas"`
+	MaxPriorityFeePerGas json.RawMessage `json:"max_priority_fee_per_gas"`
+	ValidUntil           string          `json:"valid_until"`
+}
+
+// Translate respells the request for Baton's API, and leaves judging it to that.
+// The time is nil if the request has none.
+func (r TransactionRequest) Translate() (*batonv1.EvmPayload, *timestamppb.Timestamp, error) {
+	value, errValue := amount("value", r.Value)
+	price, errPrice := amount("gas_price", r.GasPrice)
+	fee, errFee := amount("max_fee_per_gas", r.MaxFeePerGas)
+	tip, errTip := amount("max_priority_fee_per_gas", r.MaxPriorityFeePerGas)
+	speed, errSpeed := speedOf(r.Speed)
+	validUntil, errTime := timeOf(r.ValidUntil)
+	if err := cmp.Or(errValue, errPrice, errFee, errTip, errSpeed, errTime); err != nil {
+		return nil, nil, err
+	}
+	if value == "" {
+		// Unknown fields are ignored, so a misspelled value would otherwise pay nothing.
+		return nil, nil, apierror.Invalid("value", "required; give 0 to send no funds")
+	}
+	return &batonv1.EvmPayload{
+		To: r.To, Value: value, Data: r.Data, GasLimit: r.GasLimit,
+		Speed: speed, GasPrice: price, MaxFeePerGas: fee, MaxPriorityFeePerGas: tip,
+	}, validUntil, nil
+}
+
+// amountSyntax allows an exponent, since JavaScript writes one from 10^21 up. Its
+// lengths are enough for 2^256, and keep the arithmetic small.
+var amountSyntax = regexp.MustCompile(`^(0x[[:xdigit:]]{1,80}|\d{1,100}(\.\d{1,100})?([eE]\+?\d{1,2})?)$`)
+
+// amount returns a number, or a string in decimal or hex, in decimal. Null is "".
+func amount(field string, raw json.RawMessage) (string, error) {
+	text := string(raw)
+	if text == "" || text == "null" {
+		return "", nil
+	}
+	_ = json.Unmarshal(raw, &text) // all but a string stays as it was written
+	if amountSyntax.MatchString(text) {
+		if number, ok := new(big.Rat).SetString(text); ok && number.IsInt() {
+			return number.Num().String(), nil
+		}
+	}
+	return "", apierror.Invalid(field, "must be a whole number of wei, from 0 to below 2^256, not %.64q", text)
+}
+
+func speedOf(name string) (batonv1.Speed, error) {
+	for speed, known := range speedNames {
+		if name == known {
+			return speed, nil
+		}
+	}
+	if name != "" {
+		return 0, apierror.Invalid("speed", "must be safeLow, average, fast or fastest, not %.64q", name)
+	}
+	return batonv1.Speed_SPEED_UNSPECIFIED, nil
+}
+
+func timeOf(text string) (*timestamppb.Timestamp, error) {
+	if text == "" {
+		return nil, nil
+	}
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return nil, apierror.Invalid("valid_until", "must be an RFC 3339 time, such as 2030-01-31T12:00:00Z, not %.64q", text)
+	}
+	return timestamppb.New(t), nil
+}

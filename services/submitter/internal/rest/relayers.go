@@ -1,0 +1,96 @@
+package rest
+
+import (
+	"encoding/json"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+	"github.com/batonrelay/baton/services/submitter/internal/oz"
+)
+
+// relayerResponse is the response of any method that returns one relayer.
+type relayerResponse interface{ GetRelayer() *batonv1.Relayer }
+
+func (a *API) showRelayer(response relayerResponse, err error) (any, error) {
+	if err != nil {
+		return nil, err
+	}
+	return oz.Relayer(response.GetRelayer(), a.configured[response.GetRelayer().Id]), nil
+}
+
+func (a *API) listRelayers(r *http.Request) (any, error) {
+	p, err := newPage(r)
+	if err != nil {
+		return nil, err
+	}
+	response, err := a.relayers.ListRelayers(r.Context(), &batonv1.ListRelayersRequest{})
+	for _, relayer := range response.GetRelayers() {
+		p.offer(oz.Relayer(relayer, a.configured[relayer.Id]))
+	}
+	return p, err
+}
+
+func (a *API) getRelayer(r *http.Request) (any, error) {
+	return a.showRelayer(a.relayers.GetRelayer(r.Context(), &batonv1.GetRelayerRequest{RelayerId: r.PathValue("relayer")}))
+}
+
+// updateRelayer applies nothing of a patch that it cannot apply whole.
+func (a *API) updateRelayer(r *http.Request) (any, error) {
+	var patch map[string]json.RawMessage
+	if err := decode(r, &patch); err != nil {
+		return nil, err
+	}
+	for _, field := range slices.Sorted(maps.Keys(patch)) {
+		if field != "paused" {
+			return nil, notImplemented.New("Baton does not implement changing %.64q through the API, only \"paused\"; edit the configuration", field)
+		}
+	}
+	switch id := r.PathValue("relayer"); string(patch["paused"]) {
+	case "true":
+		return a.showRelayer(a.relayers.PauseRelayer(r.Context(), &batonv1.PauseRelayerRequest{RelayerId: id}))
+	case "false":
+		return a.showRelayer(a.relayers.ResumeRelayer(r.Context(), &batonv1.ResumeRelayerRequest{RelayerId: id}))
+	default:
+		return nil, apierror.Invalid("paused", "must be true or false")
+	}
+}
+
+// onChain returns a relayer with its balance and nonces. These routes have no way
+// to say that a balance is unknown, and zero would be a lie.
+func (a *API) onChain(r *http.Request) (*batonv1.Relayer, error) {
+	response, err := a.relayers.GetRelayer(r.Context(), &batonv1.GetRelayerRequest{RelayerId: r.PathValue("relayer")})
+	if problem := response.GetRelayer().GetChainError(); problem != "" {
+		return nil, apierror.ChainUnavailable.New("cannot read the chain: %s", problem)
+	}
+	return response.GetRelayer(), err
+}
+
+func (a *API) getBalance(r *http.Request) (any, error) {
+	relayer, err := a.onChain(r)
+	if err != nil {
+		return nil, err
+	}
+	return oz.Balance(relayer), nil
+}
+
+func (a *API) getStatus(r *http.Request) (any, error) {
+	relayer, err := a.onChain(r)
+	if err != nil {
+		return nil, err
+	}
+	response, err := a.transactions.ListTransactions(r.Context(), &batonv1.ListTransactionsRequest{
+		RelayerId: relayer.Id, Statuses: []batonv1.TransactionStatus{record.Confirmed}, PageSize: 1,
+	})
+	if err != nil {
+		return nil, err
+	}
+	var newest *batonv1.Transaction
+	if len(response.Transactions) > 0 {
+		newest = response.Transactions[0]
+	}
+	return oz.Status(relayer, newest), nil
+}
