@@ -1,7 +1,13 @@
 // Package cli is the commands of baton.
 package cli
 
-import "github.com/alecthomas/kong"
+import (
+	"os"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/batonrelay/baton/internal/cli/remote"
+)
 
 // Root is the command line.
 type Root struct {
@@ -11,6 +17,12 @@ type Root struct {
 		Check configCheck `cmd:"" help:"Validate a configuration file offline, and print what it resolves to."`
 	} `cmd:"" help:"Work with configuration files."`
 	Decode decode `cmd:"" help:"Print a queue message or a record from standard input as JSON."`
+
+	Tx         remote.Tx      `cmd:"" help:"Send and follow transactions on a running Baton."`
+	Relayer    remote.Relayer `cmd:"" help:"Show and control a running Baton's relayers."`
+	Completion completion     `cmd:"" help:"Print the script that sets up a shell's tab completion."`
+	// Deployments use BATON_VERSION for a release's number, so it is not this flag's variable.
+	Version kong.VersionFlag `env:"-" help:"Print the version."`
 }
 
 // Options are those of Root's parser.
@@ -19,5 +31,8 @@ func Options() []kong.Option {
 		kong.Name("baton"),
 		kong.Description("Baton signs and broadcasts transactions, and follows them until it can say what happened."),
 		kong.Vars{"nats_url": "", "nats_help": "Use these NATS servers, separated by commas, in place of an embedded one."},
+		kong.Vars{"version": "baton " + release()},
+		kong.Writers(os.Stdout, remote.Escaping{Writer: os.Stderr}),
+		kong.PostBuild(complete),
 	}
 }

@@ -1,0 +1,71 @@
+package remote
+
+import (
+	"context"
+
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// Target is the argument that names the transaction to change.
+type Target struct {
+	ID string `arg:"" help:"Its id, or the hash of any attempt."`
+}
+
+type txCancel struct {
+	Target
+	Waiting
+}
+
+// Run gives the request up. Success is that it never runs.
+func (c *txCancel) Run(ctx context.Context, s *session) error {
+	tx, err := s.find(ctx, c.ID)
+	if err == nil {
+		tx, err = s.Cancel(ctx, tx.Id)
+	}
+	return c.conclude(ctx, s, tx, err, func(tx *batonv1.Transaction) error {
+		if tx.Status == record.Confirmed || tx.Status == record.Reverted {
+			return exit(exitTooLate, "too late to cancel: the transaction is %s", record.StatusName(tx.Status))
+		}
+		return nil
+	})
+}
+
+type txReplace struct {
+	Target
+	Payload
+	Waiting
+}
+
+// Run adds a version of the payload. Success is that this version runs.
+func (c *txReplace) Run(ctx context.Context, s *session) error {
+	evm, err := c.evm()
+	if err != nil {
+		return err
+	}
+	tx, err := s.find(ctx, c.ID)
+	if err == nil {
+		tx, err = s.Replace(ctx, &batonv1.ReplaceTransactionRequest{Id: tx.Id, Payload: &batonv1.ReplaceTransactionRequest_Evm{Evm: evm}})
+	}
+	version := tx.GetEvm().GetPayloadVersion()
+	return c.conclude(ctx, s, tx, err, func(tx *batonv1.Transaction) error {
+		if ran := tx.GetEvm().GetReceipt().GetPayloadVersion(); ran != 0 && ran != version {
+			return exit(exitTooLate, "version %d ran in place of version %d, and is %s", ran, version, record.StatusName(tx.Status))
+		}
+		return outcome(tx)
+	})
+}
+
+type txBump struct {
+	Target
+	Waiting
+}
+
+// Run asks for a higher fee.
+func (c *txBump) Run(ctx context.Context, s *session) error {
+	tx, err := s.find(ctx, c.ID)
+	if err == nil {
+		tx, err = s.Bump(ctx, tx.Id)
+	}
+	return c.conclude(ctx, s, tx, err, outcome)
+}

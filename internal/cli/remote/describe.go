@@ -1,0 +1,156 @@
+package remote
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/batonrelay/baton/internal/amount"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// shownData is 0x, a selector and one word. --json has the rest.
+const shownData = 2 + 2*(4+32)
+
+// summary is a transaction's fields. Check is the poller's view, or nil.
+func summary(tx *batonv1.Transaction, check *batonv1.CheckState) (t table) {
+	evm := tx.GetEvm()
+	t.field("id", tx.Id)
+	t.field("request id", tx.RequestId)
+	t.field("relayer", tx.RelayerId+" on "+tx.Network)
+	t.field("status", statusLine(tx))
+	t.field("waiting for", cmp.Or(check.GetWaitingFor(), waitingFor(tx)))
+	if next := check.GetNextCheckAt(); next != nil {
+		t.field("next check", fmt.Sprintf("in about %.1fs", max(time.Until(next.AsTime()).Seconds(), 0)))
+	}
+	t.field("failing since", clock(check.GetFailingSince()))
+	t.field("created", clock(tx.CreatedAt))
+	t.field("from", evm.GetFrom())
+	t.field("to", evm.GetTo())
+	if tx.Pruned {
+		t.field("pruned", "only the outcome and the hash remain")
+	} else {
+		t.field("value", amount.Format(evm.GetValue()))
+	}
+	if data := evm.GetData(); len(data) > shownData {
+		t.field("data", fmt.Sprintf("%s… (%d bytes)", data[:shownData], len(data)/2-1))
+	} else {
+		t.field("data", data)
+	}
+	t.field("nonce", nonceOf(tx))
+	t.field("hash", tx.Hash)
+	if receipt := evm.GetReceipt(); receipt != nil {
+		t.field("block", fmt.Sprint(receipt.BlockNumber))
+		t.field("fee", fmt.Sprintf("%s for %d gas", amount.Format(receipt.Fee), receipt.GasUsed))
+		t.field("contract", receipt.ContractAddress)
+		t.field("revert reason", receipt.RevertReason)
+	}
+	return t
+}
+
+func statusLine(tx *batonv1.Transaction) string {
+	line := record.StatusName(tx.Status)
+	if tx.Reason != batonv1.Reason_REASON_UNSPECIFIED {
+		line += " (" + strings.TrimPrefix(tx.Reason.String(), "REASON_") + ")"
+	}
+	if tx.Message != "" {
+		line += ": " + tx.Message
+	}
+	return line
+}
+
+// waitingFor says what can be told without the poller, which alone sees the chain.
+func waitingFor(tx *batonv1.Transaction) string {
+	evm := tx.GetEvm()
+	all := evm.GetAttempts()
+	switch {
+	case record.IsFinal(tx.Status):
+		return ""
+	case evm.GetReceipt() != nil:
+		return fmt.Sprintf("block %d to be deep enough", evm.Receipt.BlockNumber)
+	case tx.Reason >= batonv1.Reason_REASON_INSUFFICIENT_FUNDS:
+		return "this to clear: " + tx.Message
+	case tx.Status == record.Pending:
+		return "its turn to be signed"
+	case tx.Status == record.Sent:
+		return "a node to accept it"
+	case len(all) > 0 && all[len(all)-1].Kind == batonv1.AttemptKind_ATTEMPT_KIND_NOOP:
+		return fmt.Sprintf("a block to include the no-op at nonce %d; the payload can still win", evm.GetNonce())
+	default:
+		return fmt.Sprintf("a block to include nonce %d", evm.GetNonce())
+	}
+}
+
+func attempts(tx *batonv1.Transaction) (t table) {
+	for i, attempt := range tx.GetEvm().GetAttempts() {
+		if i == 0 {
+			t.add("ATTEMPT", "SIGNED", "CARRIES", "FEE CAP", "TIP", "HASH", "RESULT")
+		}
+		carries, result := fmt.Sprint("version ", attempt.PayloadVersion), attempt.Error
+		if attempt.Kind == batonv1.AttemptKind_ATTEMPT_KIND_NOOP {
+			carries = "no-op"
+		}
+		if int(tx.GetEvm().GetReceipt().GetAttempt()) == i+1 {
+			result = "mined"
+		}
+		t.add(fmt.Sprint(i+1), elapsed(tx, attempt.SignedAt), carries, amount.Format(cmp.Or(attempt.MaxFeePerGas, attempt.GasPrice)),
+			amount.Format(attempt.MaxPriorityFeePerGas), attempt.Hash, result)
+	}
+	return t
+}
+
+func timeline(tx *batonv1.Transaction) (t table) {
+	for i, event := range tx.History {
+		if i == 0 {
+			t.add("AFTER", "STATUS", "EVENT")
+		} else if gap := event.Sequence - tx.History[i-1].Sequence - 1; gap > 0 {
+			t.add("", "", fmt.Sprintf("… %d more", gap))
+		}
+		t.add(elapsed(tx, event.Time), record.StatusName(event.Status), happened(event))
+	}
+	return t
+}
+
+var listHeading = []string{"ID", "CREATED", "RELAYER", "STATUS", "NONCE", "TO", "VALUE", "REQUEST ID"}
+
+func listRow(tx *batonv1.Transaction) []string {
+	evm := tx.GetEvm()
+	return []string{tx.Id, clock(tx.CreatedAt), tx.RelayerId, record.StatusName(tx.Status), nonceOf(tx), evm.GetTo(), amount.Format(evm.GetValue()), tx.RequestId}
+}
+
+func happened(event *batonv1.Event) string {
+	kind := strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(event.GetKind().String(), "EVENT_KIND_"), "_", " "))
+	if event.GetMessage() == "" {
+		return kind
+	}
+	return kind + ": " + event.Message
+}
+
+func nonceOf(tx *batonv1.Transaction) string {
+	if evm := tx.GetEvm(); evm != nil {
+		return optional(evm.Nonce)
+	}
+	return ""
+}
+
+func optional(n *uint64) string {
+	if n == nil {
+		return ""
+	}
+	return fmt.Sprint(*n)
+}
+
+func elapsed(tx *batonv1.Transaction, at *timestamppb.Timestamp) string {
+	return fmt.Sprintf("+%.2fs", at.AsTime().Sub(tx.CreatedAt.AsTime()).Seconds())
+}
+
+func clock(at *timestamppb.Timestamp) string {
+	if at == nil {
+		return ""
+	}
+	return at.AsTime().Local().Format(time.RFC3339)
+}

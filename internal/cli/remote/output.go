@@ -1,0 +1,134 @@
+package remote
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf16"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+)
+
+// output is the only way that a command prints, so that nothing goes unescaped.
+type output struct {
+	stdout, stderr io.Writer
+	json           bool
+}
+
+// table is rows of cells, printed in columns.
+type table [][]string
+
+func (t *table) add(cells ...string) { *t = append(*t, cells) }
+
+// field adds a row, unless it has no value.
+func (t *table) field(name, value string) {
+	if value != "" {
+		t.add(name, value)
+	}
+}
+
+// show prints a message for a script, or its tables for a person.
+func (o *output) show(message proto.Message, tables ...table) error {
+	if o.json {
+		return o.printJSON(message)
+	}
+	return o.printTables(tables...)
+}
+
+// showAll prints a line of JSON for each message, or one table with a row for each.
+func showAll[M proto.Message](o *output, messages []M, heading []string, row func(M) []string) error {
+	rows := table{heading}
+	for _, message := range messages {
+		if !o.json {
+			rows.add(row(message)...)
+		} else if err := o.printJSON(message); err != nil {
+			return err
+		}
+	}
+	if o.json {
+		return nil
+	}
+	return o.printTables(rows)
+}
+
+func (o *output) printJSON(message proto.Message) error {
+	text, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(message)
+	if err != nil {
+		return err
+	}
+	var compact bytes.Buffer // protojson varies its spacing on purpose
+	if err := json.Compact(&compact, text); err != nil {
+		return err
+	}
+	return o.printLine(compact.String())
+}
+
+func (o *output) printLine(line string) error {
+	_, err := fmt.Fprintln(o.stdout, escape(line))
+	return err
+}
+
+func (o *output) printTables(tables ...table) error {
+	var blocks []string
+	for _, rows := range tables {
+		var block strings.Builder
+		columns := tabwriter.NewWriter(&block, 0, 0, 2, ' ', 0)
+		for _, row := range rows {
+			cells := make([]string, len(row))
+			for i, cell := range row {
+				cells[i] = escape(cell)
+			}
+			_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t")) // a Builder takes everything
+		}
+		if _ = columns.Flush(); len(rows) > 0 {
+			blocks = append(blocks, block.String())
+		}
+	}
+	for line := range strings.Lines(strings.Join(blocks, "\n")) {
+		if _, err := fmt.Fprintln(o.stdout, strings.TrimRight(line, " \n")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// note tells a person something that is not the result.
+func (o *output) note(format string, args ...any) {
+	_, _ = fmt.Fprintln(o.stderr, escape(fmt.Sprintf(format, args...)))
+}
+
+// escape spells out whatever a terminal could take as other than text. It uses
+// JSON's notation, so JSON keeps its meaning.
+func escape(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			b.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&b, `\u%04x`, unit)
+		}
+	}
+	return b.String()
+}
+
+// Escaping passes on lines of text with nothing that a terminal would obey. It is
+// for standard error, where errors quote servers, chains and arguments.
+type Escaping struct{ io.Writer }
+
+func (e Escaping) Write(text []byte) (int, error) {
+	lines := strings.Split(string(text), "\n")
+	for i, line := range lines {
+		lines[i] = escape(line)
+	}
+	if _, err := io.WriteString(e.Writer, strings.Join(lines, "\n")); err != nil {
+		return 0, err
+	}
+	return len(text), nil
+}

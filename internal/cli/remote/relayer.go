@@ -1,0 +1,121 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/batonrelay/baton/internal/amount"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// Relayer is `baton relayer`.
+type Relayer struct {
+	Connection `group:"Connection and output"`
+
+	List   relayerList   `cmd:"" help:"List the relayers and their backlogs."`
+	Get    relayerGet    `cmd:"" help:"Show a relayer, with each key's balance and nonces."`
+	Pause  relayerPause  `cmd:"" help:"Refuse new requests. Those already accepted go on."`
+	Resume relayerResume `cmd:"" help:"Take new requests again."`
+	Repair relayerRepair `cmd:"" help:"Bring each key's nonce counter up to the chain's, and fill gaps with no-ops."`
+}
+
+// Named is the argument that names a relayer.
+type Named struct {
+	ID string `arg:"" help:"The relayer's id."`
+}
+
+type (
+	relayerList   struct{}
+	relayerGet    struct{ Named }
+	relayerPause  struct{ Named }
+	relayerResume struct{ Named }
+	relayerRepair struct{ Named }
+)
+
+// Run prints the relayers.
+func (relayerList) Run(ctx context.Context, s *session) error {
+	response, err := s.relayers.ListRelayers(ctx, new(batonv1.ListRelayersRequest))
+	if err != nil {
+		return err
+	}
+	heading := []string{"ID", "NETWORK", "STATE", "ADDRESS", "KEYS", "QUEUED", "IN FLIGHT"}
+	return showAll(s.output, response.Relayers, heading, func(r *batonv1.Relayer) []string {
+		return []string{r.Id, r.Network, state(r), r.Address, fmt.Sprint(len(r.Keys)), fmt.Sprint(r.Queued), fmt.Sprint(r.InFlight)}
+	})
+}
+
+// Run prints the relayer.
+func (c *relayerGet) Run(ctx context.Context, s *session) error {
+	return s.showRelayer(s.relayers.GetRelayer(ctx, &batonv1.GetRelayerRequest{RelayerId: c.ID}))
+}
+
+// Run pauses the relayer.
+func (c *relayerPause) Run(ctx context.Context, s *session) error {
+	return s.showRelayer(s.relayers.PauseRelayer(ctx, &batonv1.PauseRelayerRequest{RelayerId: c.ID}))
+}
+
+// Run resumes the relayer.
+func (c *relayerResume) Run(ctx context.Context, s *session) error {
+	return s.showRelayer(s.relayers.ResumeRelayer(ctx, &batonv1.ResumeRelayerRequest{RelayerId: c.ID}))
+}
+
+// Run repairs the nonces, and prints what that did to each key.
+func (c *relayerRepair) Run(ctx context.Context, s *session) error {
+	response, err := s.relayers.RepairNonces(ctx, &batonv1.RepairNoncesRequest{RelayerId: c.ID})
+	if err != nil {
+		return err
+	}
+	for i, repair := range response.Repairs {
+		var t table
+		if i > 0 {
+			t.add()
+		}
+		each := func(name string, values []string) {
+			for _, value := range values {
+				t.field(name, value)
+			}
+		}
+		t.field("key", repair.Address)
+		t.field("chain nonce", fmt.Sprint(repair.ChainNonce))
+		t.field("next nonce", fmt.Sprint(repair.NextNonce))
+		t.field("unsettled", fmt.Sprint(repair.Unsettled))
+		each("filled a gap", repair.FillerIds)
+		each("broadcast again", repair.RebroadcastIds)
+		each("found executed", repair.ExecutedIds)
+		each("matches no request", repair.UnmatchedHashes)
+		if err := s.show(repair, t); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *session) showRelayer(response interface{ GetRelayer() *batonv1.Relayer }, err error) error {
+	if err != nil {
+		return err
+	}
+	r := response.GetRelayer()
+	var fields table
+	fields.field("id", r.Id)
+	fields.field("name", r.Name)
+	fields.field("network", r.Network)
+	fields.field("state", state(r))
+	fields.field("balance", amount.Format(r.Balance))
+	fields.field("chain error", r.ChainError)
+	keys := table{{"SIGNER", "ADDRESS", "BALANCE", "CHAIN NONCE", "NEXT NONCE", "QUEUED", "IN FLIGHT"}}
+	for _, key := range r.Keys {
+		balance := amount.Format(key.Balance)
+		if key.LowBalance {
+			balance += " (low)"
+		}
+		keys.add(key.SignerId, key.Address, balance, optional(key.ChainNonce), optional(key.NextNonce), fmt.Sprint(key.Queued), fmt.Sprint(key.InFlight))
+	}
+	return s.show(r, fields, keys)
+}
+
+func state(r *batonv1.Relayer) string {
+	if r.Paused {
+		return "paused"
+	}
+	return "active"
+}

@@ -1,0 +1,109 @@
+// Package remote is the commands of baton that call a running Baton.
+package remote
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/batonrelay/baton/pkg/batonv1"
+	"github.com/batonrelay/baton/pkg/client"
+)
+
+// Connection is the flags that all of the commands share. Its TLS flags are not
+// named as the servers' are, since one environment may hold the variables of both.
+type Connection struct {
+	Server     string        `default:"127.0.0.1:50051" placeholder:"HOST:PORT" help:"The submitter's gRPC address (default: ${default})."`
+	APIKey     string        `name:"api-key" placeholder:"KEY" help:"The bearer key. Prefer the variable, since others can read a command line."`
+	ServerTLS  bool          `name:"server-tls" help:"Connect with TLS. The next three flags imply it."`
+	ServerCA   string        `name:"server-ca" placeholder:"FILE" help:"Trust this authority, in place of the system's."`
+	ClientCert string        `and:"client" placeholder:"FILE" help:"A certificate to show the server."`
+	ClientKey  string        `and:"client" placeholder:"FILE" help:"That certificate's key."`
+	RetryFor   time.Duration `default:"5s" placeholder:"DURATION" help:"How long to repeat a call while Baton is away or busy (default: ${default})."`
+	JSON       bool          `name:"json" help:"Print JSON, one object on each line."`
+}
+
+// session is what a command runs with.
+type session struct {
+	*client.Client
+	*output
+	relayers batonv1.RelayerServiceClient
+	flags    *Connection
+}
+
+// ProvideSession is called by kong for the command that runs. The connection
+// lasts as long as the process.
+func (c *Connection) ProvideSession(k *kong.Context) (*session, error) { //nolint:revive // only kong calls it
+	out := &output{stdout: k.Stdout, stderr: k.Stderr, json: c.JSON}
+	var last string
+	baton, err := c.dial(c.Server, client.WithRetryLimit(c.RetryFor), client.WithRetryHook(func(err error) {
+		if err.Error() != last {
+			last = err.Error()
+			out.note("retrying: %s", last)
+		}
+	}))
+	if err != nil {
+		return nil, err
+	}
+	return &session{Client: baton, output: out, relayers: batonv1.NewRelayerServiceClient(baton.Conn()), flags: c}, nil
+}
+
+func (c *Connection) dial(target string, options ...client.Option) (*client.Client, error) {
+	if c.ServerTLS || c.ServerCA != "" || c.ClientCert != "" {
+		settings, err := c.loadTLS()
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, client.WithTLS(settings))
+	}
+	if strings.HasPrefix(target, "http://") || strings.HasPrefix(target, "https://") {
+		return nil, fmt.Errorf("%q is a URL: give the gRPC port as HOST:PORT, with --server-tls for TLS", target)
+	}
+	return client.New(target, append(options, client.WithAPIKey(strings.TrimSpace(c.APIKey)))...)
+}
+
+func (c *Connection) loadTLS() (*tls.Config, error) {
+	settings := new(tls.Config)
+	if c.ServerCA != "" {
+		authorities, err := os.ReadFile(c.ServerCA)
+		if err != nil {
+			return nil, fmt.Errorf("--server-ca: %w", err)
+		}
+		if settings.RootCAs = x509.NewCertPool(); !settings.RootCAs.AppendCertsFromPEM(authorities) {
+			return nil, fmt.Errorf("--server-ca: %s holds no PEM certificate", c.ServerCA)
+		}
+	}
+	if c.ClientCert != "" {
+		pair, err := tls.LoadX509KeyPair(c.ClientCert, c.ClientKey)
+		if err != nil {
+			return nil, fmt.Errorf("--client-cert and --client-key: %w", err)
+		}
+		settings.Certificates = []tls.Certificate{pair}
+	}
+	return settings, nil
+}
+
+// relayerOr returns the relayer that was named or, if none was, the only one.
+func (s *session) relayerOr(ctx context.Context, named string) (string, error) {
+	if named != "" {
+		return named, nil
+	}
+	response, err := s.relayers.ListRelayers(ctx, new(batonv1.ListRelayersRequest))
+	if err != nil {
+		return "", err
+	}
+	var ids []string
+	for _, relayer := range response.Relayers {
+		ids = append(ids, relayer.Id)
+	}
+	if len(ids) != 1 {
+		return "", fmt.Errorf("choose a relayer with --relayer; there are %d: %s", len(ids), strings.Join(ids, ", "))
+	}
+	return ids[0], nil
+}

@@ -1,0 +1,131 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+	"github.com/batonrelay/baton/pkg/client"
+)
+
+// pollerPatience is above the 3 s that the poller gives a chain to answer.
+const pollerPatience = 5 * time.Second
+
+// Tx is `baton tx`.
+type Tx struct {
+	Connection `group:"Connection and output"`
+
+	Send    txSend    `cmd:"" help:"Send a transfer, a call or a deployment."`
+	Get     txGet     `cmd:"" help:"Show a transaction, its timeline and what it is waiting for."`
+	List    txList    `cmd:"" help:"List transactions, newest first."`
+	Watch   txWatch   `cmd:"" help:"Follow one transaction to its end, or every transaction."`
+	Cancel  txCancel  `cmd:"" help:"Give a request up. If it is signed, a no-op races it."`
+	Replace txReplace `cmd:"" help:"Give a request a whole new payload, at the same nonce."`
+	Bump    txBump    `cmd:"" help:"Raise an unmined transaction's fee now."`
+}
+
+// find returns the transaction with an id, or with an attempt of that hash.
+func (s *session) find(ctx context.Context, idOrHash string) (*batonv1.Transaction, error) {
+	if strings.HasPrefix(idOrHash, "0x") {
+		return s.Get(ctx, &batonv1.GetTransactionRequest{Hash: idOrHash})
+	}
+	return s.Get(ctx, &batonv1.GetTransactionRequest{Id: idOrHash})
+}
+
+type txGet struct {
+	ID        string `arg:"" optional:"" help:"Its id, or the hash of any attempt."`
+	RequestID string `name:"request-id" placeholder:"ID" help:"Find it by its request id instead."`
+	Relayer   string `placeholder:"ID" help:"The relayer of that request id, if there are several."`
+	Poller    string `placeholder:"HOST:PORT" help:"The poller's gRPC address, if it is a service of its own. It knows more of what a transaction waits for."`
+}
+
+// Run prints the transaction.
+func (g *txGet) Run(ctx context.Context, s *session) error {
+	tx, err := g.find(ctx, s)
+	if err != nil {
+		return err
+	}
+	var check *batonv1.CheckState
+	if !s.json && !record.IsFinal(tx.Status) {
+		// A submitter alone has no StatusService, which is no news unless --poller named it.
+		if check, err = g.askPoller(ctx, s, tx.Id); err != nil && (g.Poller != "" || status.Code(err) != codes.Unimplemented) {
+			s.note("cannot ask the poller: %v", err)
+		}
+		if check.GetStatus() != tx.Status {
+			check = nil // it moved on between the two calls
+		}
+	}
+	return s.show(tx, summary(tx, check), attempts(tx), timeline(tx))
+}
+
+func (g *txGet) find(ctx context.Context, s *session) (*batonv1.Transaction, error) {
+	if g.ID != "" {
+		return s.find(ctx, g.ID)
+	}
+	if g.RequestID == "" {
+		return nil, errors.New("give an id, a hash or --request-id")
+	}
+	relayer, err := s.relayerOr(ctx, g.Relayer)
+	if err != nil {
+		return nil, err
+	}
+	return s.Get(ctx, &batonv1.GetTransactionRequest{RelayerId: relayer, RequestId: g.RequestID})
+}
+
+func (g *txGet) askPoller(ctx context.Context, s *session, id string) (_ *batonv1.CheckState, err error) {
+	poller := s.Client
+	if g.Poller != "" {
+		if poller, err = s.flags.dial(g.Poller, client.WithRetryLimit(0)); err != nil {
+			return nil, err
+		}
+		defer func() { _ = poller.Close() }()
+	}
+	ctx, cancel := context.WithTimeout(ctx, pollerPatience)
+	defer cancel()
+	response, err := batonv1.NewStatusServiceClient(poller.Conn()).GetStatusCheck(ctx, &batonv1.GetStatusCheckRequest{Id: id})
+	return response.GetCheck(), err
+}
+
+type txList struct {
+	Relayer string   `placeholder:"ID" help:"Only this relayer's."`
+	Status  []string `placeholder:"STATUS" help:"Only these: pending, sent, submitted, mined, confirmed, reverted, failed, canceled or expired."`
+	Limit   uint16   `default:"20" help:"How many at most, or 0 for all."`
+}
+
+// Run prints the transactions.
+func (l *txList) Run(ctx context.Context, s *session) error {
+	// One more than the limit tells whether there are more.
+	request := &batonv1.ListTransactionsRequest{RelayerId: l.Relayer, PageSize: int32(l.Limit) + 1}
+	if l.Limit == 0 {
+		request.PageSize = maxPage
+	}
+	for _, name := range l.Status {
+		number := batonv1.TransactionStatus_value["TRANSACTION_STATUS_"+strings.ToUpper(strings.TrimSpace(name))]
+		if number == 0 {
+			return fmt.Errorf("--status: %q is not a status; --help lists them", name)
+		}
+		request.Statuses = append(request.Statuses, batonv1.TransactionStatus(number))
+	}
+	var txs []*batonv1.Transaction
+	for tx, err := range s.List(ctx, request) {
+		if err != nil {
+			return err
+		}
+		if l.Limit > 0 && len(txs) == int(l.Limit) {
+			defer s.note("there are more: raise --limit")
+			break
+		}
+		txs = append(txs, tx)
+	}
+	return showAll(s.output, txs, listHeading, listRow)
+}
+
+// maxPage is the most transactions that the API returns at once.
+const maxPage = 500

@@ -1,0 +1,140 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/pkg/batonv1"
+	"github.com/batonrelay/baton/pkg/client"
+)
+
+// Waiting is the flags of a command that can wait for what it set off.
+type Waiting struct {
+	Wait    bool          `help:"Show progress until the status is final, and exit with a code that tells it."`
+	Timeout time.Duration `placeholder:"DURATION" help:"Stop waiting after this long. The transaction goes on."`
+}
+
+// conclude reports a call's result, after waiting if it was asked to. Judge gives
+// a final transaction its exit code.
+func (w Waiting) conclude(ctx context.Context, s *session, tx *batonv1.Transaction, err error, judge func(*batonv1.Transaction) error) error {
+	if failure, ok := errors.AsType[*client.Error](err); ok && failure.MayHaveApplied {
+		return exit(exitUnknown, "%w", err)
+	} else if err != nil {
+		return err
+	}
+	if w.Wait {
+		ctx, cancel := within(ctx, w.Timeout)
+		defer cancel()
+		s.note("waiting for %s", tx.Id)
+		tx, err = s.follow(ctx, tx, func(_ *batonv1.Transaction, news []string) error {
+			for _, line := range news {
+				s.note("%s", line)
+			}
+			return nil
+		})
+	}
+	// Code 1 would tell a script that nothing was sent.
+	if err := s.show(tx, summary(tx, nil)); err != nil {
+		return exit(exitUnknown, "transaction %s: %w", tx.Id, err)
+	}
+	// A repeated request may be final already, and its failure is no success.
+	if err == nil && (w.Wait || record.IsFinal(tx.Status)) {
+		return judge(tx)
+	}
+	return err
+}
+
+func within(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, timeout)
+}
+
+// follow reports each state of a transaction, with a line for each new event, and
+// returns the last that it saw.
+func (s *session) follow(ctx context.Context, last *batonv1.Transaction, report func(*batonv1.Transaction, []string) error) (*batonv1.Transaction, error) {
+	var reported uint64
+	for tx, err := range s.Watch(ctx, last.Id) {
+		if err == nil {
+			var news []string
+			for _, event := range tx.History {
+				if event.Sequence > reported {
+					news = append(news, progressLine(tx, event))
+				}
+			}
+			last, reported = tx, tx.Sequence
+			err = report(tx, news)
+		}
+		if err != nil {
+			return last, exit(exitUnknown, "stopped waiting while %s is %s, and it goes on: %w", last.Id, record.StatusName(last.Status), err)
+		}
+	}
+	return last, nil
+}
+
+type txWatch struct {
+	ID          string        `arg:"" optional:"" help:"Its id, or the hash of any attempt. With none, every event from now on."`
+	Relayer     string        `placeholder:"ID" help:"With no id: only this relayer's events."`
+	ResumeToken string        `placeholder:"TOKEN" help:"With no id: go on after the event that --json printed with this token."`
+	Timeout     time.Duration `placeholder:"DURATION" help:"Stop watching after this long."`
+}
+
+// Run prints events as they come.
+func (w *txWatch) Run(ctx context.Context, s *session) error {
+	ctx, cancel := within(ctx, w.Timeout)
+	defer cancel()
+	if w.ID == "" {
+		return w.all(ctx, s)
+	}
+	tx, err := s.find(ctx, w.ID)
+	if err != nil {
+		return err
+	}
+	tx, err = s.follow(ctx, tx, func(tx *batonv1.Transaction, news []string) error {
+		var lines table
+		for _, line := range news {
+			lines.add(line)
+		}
+		return s.show(tx, lines)
+	})
+	if err != nil {
+		return err
+	}
+	return outcome(tx)
+}
+
+func (w *txWatch) all(ctx context.Context, s *session) error {
+	// A watch retries without end, which would hide a wrong address.
+	if _, err := s.relayers.ListRelayers(ctx, new(batonv1.ListRelayersRequest)); err != nil {
+		return err
+	}
+	for event, err := range s.WatchAll(ctx, &batonv1.WatchTransactionsRequest{RelayerId: w.Relayer, ResumeToken: w.ResumeToken}) {
+		if err == nil {
+			err = s.show(event, table{{feedLine(event.Transaction)}})
+		}
+		// Being stopped is how a feed ends.
+		if err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Lines that come one at a time cannot be aligned as a table, so these have fixed widths.
+func progressLine(tx *batonv1.Transaction, event *batonv1.Event) string {
+	return fmt.Sprintf("%9s  %-9s  %s", elapsed(tx, event.Time), record.StatusName(event.Status), happened(event))
+}
+
+func feedLine(tx *batonv1.Transaction) string {
+	var event *batonv1.Event
+	if n := len(tx.GetHistory()); n > 0 {
+		event = tx.History[n-1]
+	}
+	line := fmt.Sprintf("%s  %s  %s  %-9s  %s", clock(event.GetTime()), tx.GetId(), tx.GetRelayerId(), record.StatusName(tx.GetStatus()), happened(event))
+	return strings.TrimSpace(line)
+}
