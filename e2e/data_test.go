@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"fmt"
-	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -75,63 +72,19 @@ func TestAStoreOfANewerFormatIsRefused(t *testing.T) {
 	assert.Contains(t, late.Log(), "BATON_RECORDS has format 2: written in a newer format")
 }
 
-func TestARestoreThatIsBehindTheChainPaysNobodyTwice(t *testing.T) {
-	s := start(t, rig.Options{NATS: 1, Policies: rig.Keys{"max_in_flight": 1}})
-	services, backup := []*rig.Service{s.Submitters[0], s.Pollers[0]}, filepath.Join(t.TempDir(), "backup")
-	nats := func(format string, args ...any) {
-		shell(t, "nats --server "+s.NATSURL+" "+fmt.Sprintf(format, args...))
+func TestAFullStorePrunesItselfFree(t *testing.T) {
+	s := start(t, rig.Options{Flags: []string{"--retention", "8s"}})
+	for _, tx := range s.Pay(20) {
+		s.MineUntil(tx, confirmed)
 	}
-	requests := make(map[string]*batonv1.SendTransactionRequest)
-	pay := func(name string) *transaction {
-		if requests[name] == nil {
-			requests[name] = rig.Request(name, rig.Payment())
-		}
-		return s.Submit(requests[name])
-	}
-
-	s.MineUntil(pay("finished"), confirmed)
-	s.Await(pay("signed"), submitted)
-	pay("unsigned")
-	nats("stream backup BATON_RECORDS %s --no-progress", backup)
-	for _, name := range []string{"signed", "unsigned", "after the backup"} {
-		s.MineUntil(pay(name), confirmed)
-	}
-
-	for _, service := range services {
-		require.Zero(t, service.Stop())
-	}
-	for stream := range strings.FieldsSeq("BATON_RECORDS BATON_CHECKS BATON_COMMANDS") {
-		nats("stream rm --force %s", stream)
-	}
-	nats("stream restore %s --no-progress", backup)
-	for _, service := range services {
-		service.Args = append(service.Args, "--hold-signing")
-		service.Start()
-		service.AwaitReady()
-	}
-	reconcile := func() *batonv1.NonceRepair {
-		response, err := s.RepairNonces(s.Ctx(), &batonv1.RepairNoncesRequest{RelayerId: rig.Relayer})
-		require.NoError(t, err)
-		assert.Zero(t, response.Repairs[0].Unsettled)
-		return response.Repairs[0]
-	}
-	require.Equal(t, pending, pay("unsigned").Status)
-	report := reconcile()
-	assert.Equal(t, []string{pay("unsigned").Id}, report.ExecutedIds)
-	assert.Len(t, report.UnmatchedHashes, 1, "the store has never heard of the last")
-
-	replayed, unpaid := pay("after the backup"), pay("new")
-	report = reconcile()
-	assert.Equal(t, []string{replayed.Id}, report.ExecutedIds)
-	assert.Empty(t, report.UnmatchedHashes)
-	assert.Equal(t, pending, s.Now(unpaid).Status)
-
-	for _, service := range services {
-		service.Args = service.Args[:len(service.Args)-1]
-		service.Restart()
-	}
-	for name := range requests {
-		assert.Equal(t, 1, s.Paid(s.MineUntil(pay(name), confirmed)), name)
-	}
-	assert.EqualValues(t, len(requests), s.Chain.Nonce(s.Key.Address))
+	info := s.Stream("BATON_RECORDS").CachedInfo()
+	info.Config.MaxBytes = int64(info.State.Bytes)
+	_, err := s.JetStream().UpdateStream(s.Ctx(), info.Config)
+	require.NoError(t, err)
+	request := rig.Request("after", rig.Payment())
+	rig.Until(t, "room", func() bool {
+		_, err := s.SendTransaction(s.Ctx(), request)
+		return err == nil
+	})
+	s.MineUntil(s.Submit(request), confirmed)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/batonrelay/baton/e2e/rig"
+	"github.com/batonrelay/baton/pkg/batonv1"
 )
 
 // mute is a node's eth namespace whose subscriptions never say anything.
@@ -53,4 +54,21 @@ func TestFollowHeadsSettlesWithoutWaitingForTheCheck(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestACrowdedBlockIsSettledByTheFirstCheckToFindIt(t *testing.T) {
+	s := start(t, rig.Options{Network: rig.Keys{"status_check_retry_delay_seconds": 100}})
+	txs := s.Pay(100)
+	s.Await(txs[99], submitted)
+	rig.Until(t, "every check to be waiting", func() bool { return checks(s, "not_yet_final") == 100 })
+	last := s.Await(s.Send(rig.Payment()), submitted)
+	s.Chain.Mine(1)
+	rig.Until(t, "a check to find the block", func() bool {
+		response, err := s.CheckNow(s.Ctx(), &batonv1.CheckNowRequest{Id: last.Id})
+		return err == nil && response.Transaction.Status == confirmed
+	})
+	for _, tx := range txs {
+		s.Await(tx, confirmed)
+	}
+	assert.LessOrEqual(t, checks(s, "final"), 1.0)
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"math/big"
 	"testing"
 
@@ -108,7 +109,14 @@ func TestHashRecoveryFindsATransactionThatTheNonceReadHides(t *testing.T) {
 }
 
 func TestAReorgPastFinalityRaisesTheAlarmAndFreesTheKey(t *testing.T) {
-	s := start(t, rig.Options{Network: rig.Keys{"resubmit_after_seconds": 5}})
+	t.Parallel()
+	for _, inFlight := range []int{1000, 1} { // at 1, the undone nonce alone fills the key
+		t.Run(fmt.Sprint("max_in_flight ", inFlight), func(t *testing.T) { undoFinished(t, inFlight) })
+	}
+}
+
+func undoFinished(t *testing.T, inFlight int) {
+	s := start(t, rig.Options{Network: rig.Keys{"resubmit_after_seconds": 5}, Policies: rig.Keys{"max_in_flight": inFlight}})
 	fork := s.Chain.Head()
 	undone := s.MineUntil(s.Send(rig.Payment()), confirmed)
 	s.Chain.Rewind(fork)

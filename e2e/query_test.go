@@ -153,6 +153,7 @@ func TestStatusServiceExplainsAndChecks(t *testing.T) {
 	s := start(t, rig.Options{Pollers: 1, Network: rig.Keys{"status_check_initial_delay_seconds": 100, "status_check_retry_delay_seconds": nil}})
 	txs := s.Pay(2)
 	s.Await(txs[1], submitted)
+	queuedInterval(s, txs[1]) // its check follows its record
 	for i, want := range []string{"a block to include it", "an earlier nonce"} {
 		state, err := s.GetStatusCheck(s.Ctx(), &batonv1.GetStatusCheckRequest{Id: txs[i].Id})
 		require.NoError(t, err)

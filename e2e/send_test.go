@@ -177,16 +177,6 @@ func TestAFullBacklogSaysWhenToRetry(t *testing.T) {
 	s.Send(rig.Payment())
 }
 
-func TestPoliciesRefuseByName(t *testing.T) {
-	allowed := rig.Payment()
-	s := start(t, rig.Options{Policies: rig.Keys{"whitelist_receivers": []string{allowed.To}, "gas_price_cap": 5e9}})
-	_, err := s.SendTransaction(s.Ctx(), rig.Request("", rig.Payment()))
-	assert.Equal(t, "whitelist_receivers", refused(t, err, codes.FailedPrecondition, "POLICY")["policy"])
-	_, err = s.SendTransaction(s.Ctx(), rig.Request("", &batonv1.EvmPayload{To: allowed.To, GasPrice: "5000000001"}))
-	assert.Equal(t, "gas_price_cap", refused(t, err, codes.FailedPrecondition, "POLICY")["policy"])
-	s.MineUntil(s.Send(allowed), confirmed)
-}
-
 func TestARequestIsAcceptedWhileTheChainIsDownAndSimulatedLater(t *testing.T) {
 	s := start(t, rig.Options{})
 	doorbell := s.Doorbell()

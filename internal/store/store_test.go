@@ -1,0 +1,192 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/ethereum/go-ethereum/common"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/broker/brokertest"
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/wire"
+)
+
+const patience = 30 * time.Second
+
+var key = record.Key{ChainID: 1, Address: common.Address{1}}
+
+// replica opens one more process's store.
+func replica(t *testing.T, conn *broker.Conn) *Store {
+	s := New(conn, slog.New(slog.DiscardHandler))
+	require.NoError(t, s.Open(t.Context()))
+	return s
+}
+
+func open(t *testing.T) *Store {
+	t.Parallel()
+	return replica(t, brokertest.Connect(t))
+}
+
+func follow(t *testing.T, s *Store) {
+	done := make(chan struct{})
+	t.Cleanup(func() { <-done })
+	go func() {
+		defer close(done)
+		s.Follow(t.Context())
+	}()
+}
+
+func request(data []byte) *record.Record {
+	id := record.NewID("r", "")
+	return lifecycle.Accept(lifecycle.Request{ID: id, RelayerID: "r", RequestID: id, Payload: &record.Payload{Data: record.NewBlob(data)}}, key, lifecycle.Rules{}, time.Now())
+}
+
+func write(t *testing.T, s *Store, from Entry, to *record.Record) Entry {
+	entry, err := s.Write(t.Context(), Change{From: from, To: to})
+	require.NoError(t, err)
+	return entry
+}
+
+func signed(entry Entry, nonce uint64) Change {
+	return Change{From: entry, To: lifecycle.Signed(entry.Record, nonce, &record.Attempt{Hash: []byte(entry.Id)}, time.Now())}
+}
+
+func finish(t *testing.T, s *Store, entry Entry) Entry {
+	canceled, err := lifecycle.Cancel(entry.Record, time.Now())
+	require.NoError(t, err)
+	return write(t, s, entry, canceled)
+}
+
+func TestANonceHasOneOwnerAndARequestOneNonce(t *testing.T) {
+	s, ctx := open(t), t.Context()
+	a, b := write(t, s, Entry{}, request(nil)), write(t, s, Entry{}, request(nil))
+	stale, err := s.Counter(ctx, key)
+	require.NoError(t, err)
+	counter, err := s.Assign(ctx, stale, 1, signed(a, 0))
+	require.NoError(t, err)
+
+	_, err = s.Assign(ctx, stale, 2, signed(b, 1))
+	assert.ErrorIs(t, err, broker.ErrConflict, "a stale counter")
+	_, err = s.Assign(ctx, counter, 2, signed(b, 0))
+	assert.ErrorIs(t, err, broker.ErrConflict, "a nonce with an owner")
+	_, err = s.Assign(ctx, counter, 3, signed(b, 1), signed(a, 2))
+	assert.ErrorIs(t, err, broker.ErrConflict, "a request with a nonce")
+
+	_, err = s.Claim(ctx, key, 1)
+	assert.ErrorIs(t, err, ErrNotFound, "nothing of a failed commit is stored")
+	_, err = s.Assign(ctx, counter, 2, signed(b, 1))
+	assert.NoError(t, err)
+}
+
+func TestAWriteThatIsTriedAgainStillHasItsLongData(t *testing.T) {
+	s, data := open(t), bytes.Repeat([]byte{7}, chunkSize+1)
+	tx := request(data)
+	_, err := s.Write(t.Context(), Change{From: Entry{Revision: 9}, To: tx})
+	require.ErrorIs(t, err, broker.ErrConflict)
+
+	entry := write(t, s, Entry{}, tx)
+	assert.Empty(t, entry.LatestPayload().Data.Inline)
+	loaded, err := s.Load(t.Context(), tx.Id, entry.LatestPayload().Data)
+	require.NoError(t, err)
+	assert.Equal(t, data, loaded)
+}
+
+func TestStartUpFindsTheLiveRecordsThroughAnyCheckpoint(t *testing.T) {
+	s := open(t)
+	follow(t, s)
+	var live []Entry
+	for range 5 {
+		finish(t, s, write(t, s, Entry{}, request(nil)))
+		live = append(live, write(t, s, Entry{}, request(nil)))
+	}
+	early := replica(t, s.conn)
+	last := finish(t, s, live[0])
+	require.Eventually(t, func() bool { return s.live.position() == last.Revision }, patience, time.Millisecond)
+
+	for _, maxIDs := range []int{2, maxCheckpointIDs} {
+		msg, err := wire.Encode(checkpointSubject, s.live.checkpoint(maxIDs))
+		require.NoError(t, err)
+		_, err = s.committer.Start(t.Context(), msg).Wait()
+		require.NoError(t, err)
+		assert.Len(t, replica(t, s.conn).Live().All(), 4)
+	}
+	require.NoError(t, early.Open(t.Context()))
+	assert.Len(t, early.Live().All(), 4, "a second try at opening keeps nothing of the first")
+}
+
+func TestFieldsFromALaterReleaseSurviveARewrite(t *testing.T) {
+	s, tx := open(t), request(nil)
+	unknown := protowire.AppendString(protowire.AppendTag(nil, 9000, protowire.BytesType), "from the future")
+	tx.GetEvm().ProtoReflect().SetUnknown(unknown)
+	write(t, s, Entry{}, tx)
+
+	entry, err := s.Get(t.Context(), tx.Id)
+	require.NoError(t, err)
+	finish(t, s, entry)
+	entry, err = s.Get(t.Context(), tx.Id)
+	require.NoError(t, err)
+	assert.Equal(t, unknown, []byte(entry.GetEvm().ProtoReflect().GetUnknown()))
+}
+
+func TestWatchersAreToldOfAWriteInANewerFormat(t *testing.T) {
+	s := open(t)
+	follow(t, s)
+	entry := write(t, s, Entry{}, request(nil))
+	watcher := s.Live().Watch(entry.Id)
+	defer watcher.Close()
+
+	msg, err := wire.Encode(txSubject(entry.Id), entry.Clone())
+	require.NoError(t, err)
+	msg.Header.Set(eventHeader, "2")
+	msg.Data, _ = proto.Marshal(&wire.Stamp{Format: wire.Format + 1})
+	_, err = s.committer.Start(t.Context(), msg).Wait()
+	require.NoError(t, err)
+
+	for range watcher.Writes { //nolint:revive // it must close
+	}
+	assert.ErrorIs(t, s.Events(t.Context(), "", 0, func(Entry, Mark) error { return nil }), wire.ErrNewerFormat)
+}
+
+func TestALastDeliveryThatIsLostIsNoticed(t *testing.T) {
+	s := open(t)
+	write(t, s, Entry{}, request(nil))
+	consumer, remove, err := s.temporaryConsumer(t.Context(), span{filter: txFilter("")})
+	require.NoError(t, err)
+	defer remove()
+	_, err = consumer.Next() // sent, but never counted
+	require.NoError(t, err)
+
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	assert.ErrorIs(t, s.audit(ctx, consumer.CachedInfo().Name, new(progress)), broker.ErrUnavailable)
+}
+
+func TestPruningSparesTheLiveAndTheRecentAndSaysWhatIsLost(t *testing.T) {
+	s, ctx := open(t), t.Context()
+	live := write(t, s, Entry{}, request(nil))
+	old := finish(t, s, write(t, s, Entry{}, request(nil)))
+	cutoff := time.Now()
+	recent := finish(t, s, write(t, s, Entry{}, request(nil)))
+	_, err := s.pruneBefore(ctx, cutoff)
+	require.NoError(t, err)
+
+	for id, pruned := range map[string]bool{live.Id: false, old.Id: true, recent.Id: false} {
+		entry, err := s.Get(ctx, id)
+		require.NoError(t, err)
+		assert.Equal(t, pruned, entry.Pruned)
+	}
+	for relayerID, want := range map[string]uint64{"r": old.Revision, "": old.Revision, "quiet": 0} {
+		lost, err := s.Lost(ctx, relayerID)
+		require.NoError(t, err)
+		assert.Equal(t, want, lost)
+	}
+}
