@@ -15,6 +15,7 @@ import (
 	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/batonrelay/baton/e2e/rig"
+	"github.com/batonrelay/baton/pkg/batonv1"
 )
 
 func TestTheDemoShowsBothTimelinesAndExits(t *testing.T) {
@@ -39,9 +40,16 @@ func TestTheCommandsInTheDocsDoWhatTheySay(t *testing.T) {
 	dev := rig.Run(t, "baton", "dev", "--grpc-addr", grpcAddr, "--nats-addr", natsAddr, "--http-addr", rig.FreeAddr(), "--chain-addr", rig.FreeAddr())
 	rig.Until(t, "the banner", func() bool { return strings.Contains(dev.Log(), "nats --server") })
 	addresses := strings.NewReplacer("127.0.0.1:50051", grpcAddr, "127.0.0.1:4222", natsAddr)
+	client := batonv1.NewTransactionServiceClient(rig.Dial(t, grpcAddr))
 	run := func(commands []string, want ...string) {
 		require.Len(t, commands, len(want))
 		for i, command := range commands {
+			if strings.Contains(command, "BATON_CHECKS") { // on a busy machine the page's own check may be done
+				request := rig.Request("", rig.Payment())
+				request.RelayerId = "dev-unset"
+				_, err := client.SendTransaction(t.Context(), request)
+				require.NoError(t, err)
+			}
 			assert.Regexp(t, want[i], shell(t, addresses.Replace(command)), command)
 		}
 	}

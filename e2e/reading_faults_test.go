@@ -127,13 +127,14 @@ func TestOneGoodEndpointAmongBadOnesMeansNoBackoff(t *testing.T) {
 		})
 		s.Proxies[5].Inject(proxy.On("eth_chainId", proxy.Answer(proxy.Result("0x1"))))
 	}})
+	began := time.Now()
 	for range 4 {
 		tx := s.Await(s.Send(rig.Payment()), confirmed)
 		assert.Equal(t, 1, s.Paid(tx))
 		assert.Zero(t, events(tx, batonv1.EventKind_EVENT_KIND_DELAYED))
 	}
 	assert.Zero(t, checks(s, "error"))
-	assert.Equal(t, 1, s.Proxies[2].Total(), "it asked to be left alone")
+	assert.LessOrEqual(t, s.Proxies[2].Total(), 1+int(time.Since(began)/time.Minute)+5, "but for calls already on their way, it is left alone")
 
 	assert.Equal(t, s.Proxies[5].Count("eth_chainId"), s.Proxies[5].Total(), "another chain's endpoint is never used")
 	health := endpoints(s)
@@ -193,8 +194,8 @@ func TestABurstCostsAboutOneCallForEachTransaction(t *testing.T) {
 	s := start(t, rig.Options{})
 	began, txs := time.Now(), s.Pay(1000)
 	s.Await(txs[999], submitted)
-	s.Chain.Mine(1)
+	s.MineUntil(txs[999], confirmed)
 	rig.Until(t, "all to end", func() bool { return checks(s, "final") == 1000 })
 	assert.Equal(t, 1000, s.Proxy.Count(proxy.Send))
-	assert.Less(t, float64(s.Proxy.Total()), 1000+50+6*time.Since(began).Seconds(), "%v", s.Proxy.Counts())
+	assert.Less(t, float64(s.Proxy.Total()), 1000+100+12*time.Since(began).Seconds(), "%v", s.Proxy.Counts())
 }

@@ -1,6 +1,7 @@
 package evm
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -50,6 +51,9 @@ func newScrubber(raw string) *strings.Replacer {
 		parts = append(parts, values...)
 	}
 	parts = append(parts, u.User.Username(), password)
+	if u.User != nil { // as the Authorization header has them
+		parts = append(parts, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
+	}
 	// Longest first, or a part that begins another would leave the rest of it showing.
 	slices.SortFunc(parts, func(a, b string) int { return len(b) - len(a) })
 	pairs := []string{raw, "…"}

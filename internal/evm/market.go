@@ -3,6 +3,7 @@ package evm
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math/big"
 	"math/bits"
@@ -91,6 +92,18 @@ func (v *View) readMarket(ctx context.Context) (lifecycle.Market, error) {
 		market.Tips[rank] = slices.MaxFunc([]*big.Int{least, history.tip(rank)}, (*big.Int).Cmp)
 	}
 	return market, nil
+}
+
+// BlobFee returns the price of blob gas. It is zero where the node cannot say,
+// which leaves a chain with no blobs to refuse the transaction itself.
+func (v *View) BlobFee(ctx context.Context) (*big.Int, error) {
+	return v.blobFee.Get(ctx, marketAge, func(ctx context.Context) (*big.Int, error) {
+		fee, err := call[hexutil.Big](ctx, v.chain.client, "eth_blobBaseFee")
+		if unsupported(err) || errors.Is(err, errNull) {
+			err = nil
+		}
+		return fee.ToInt(), err
+	})
 }
 
 func (c *Chain) noteGasPrice(price *big.Int) (lowest *big.Int) {

@@ -22,6 +22,8 @@ type receipt struct {
 	GasUsed           *hexutil.Uint64 `json:"gasUsed"`
 	EffectiveGasPrice *hexutil.Big    `json:"effectiveGasPrice"`
 	L1Fee             *hexutil.Big    `json:"l1Fee"` // OP-stack chains and Scroll
+	BlobGasUsed       *hexutil.Uint64 `json:"blobGasUsed"`
+	BlobGasPrice      *hexutil.Big    `json:"blobGasPrice"`
 	ContractAddress   *common.Address `json:"contractAddress"`
 	Logs              []struct {
 		Address common.Address `json:"address"`
@@ -52,6 +54,9 @@ func (r *receipt) inclusion() (*record.Inclusion, error) {
 	fee := new(big.Int).Mul(price, new(big.Int).SetUint64(uint64(*r.GasUsed)))
 	if r.L1Fee != nil {
 		fee.Add(fee, r.L1Fee.ToInt())
+	}
+	if r.BlobGasUsed != nil && r.BlobGasPrice != nil {
+		fee.Add(fee, new(big.Int).Mul(r.BlobGasPrice.ToInt(), new(big.Int).SetUint64(uint64(*r.BlobGasUsed))))
 	}
 	in := &record.Inclusion{
 		Hash: r.Hash.Bytes(), BlockNumber: uint64(*r.BlockNumber), BlockHash: r.BlockHash.Bytes(), TransactionIndex: uint64(r.Index),

@@ -28,6 +28,7 @@ var answers = []struct {
 		"nonce too high", "nonce too far in future", "noncegap", "nonce is too distant", "gapped-nonce",
 		"txpool is full", "account limit exceeded", "sub-pool is full", "spammer", "in-flight transaction limit reached",
 		"sequencer temporarily not available", "please retry transaction",
+		"address already reserved", "out of capacity", // a key has blob transactions or others in the pool, never both
 	}},
 	{record.Answer_ANSWER_REPLACEMENT_UNDERPRICED, []string{
 		"replacement transaction underpriced", "could not replace existing tx", "replacementnotallowed",
@@ -40,6 +41,7 @@ var answers = []struct {
 		"intrinsic gas", "intrinsicgas", "floor data gas", "exceeds block gas limit", "gas limit too high", "gas limit is too high",
 		"gas limit reached", "gaslimitexceeded", "oversized data", "max initcode size",
 		"exceeds the configured cap", "fee cap exceeded", "transaction type not supported",
+		"blob limit exceeded", "kzg verification error", "sidecar",
 	}},
 }
 

@@ -80,6 +80,15 @@ func callArgs(from common.Address, call lifecycle.Call) map[string]any {
 	if to := receiver(call.To); to != nil {
 		args["to"] = to
 	}
+	if len(call.AccessList) > 0 {
+		args["accessList"] = call.AccessList
+	}
+	if len(call.Authorizations) > 0 {
+		args["authorizationList"] = call.Authorizations
+	}
+	if call.Sidecar != nil {
+		args["blobVersionedHashes"] = call.Sidecar.BlobHashes()
+	}
 	return args
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/core/types"
 	"github.com/ethereum/go-ethereum/crypto"
+	"github.com/holiman/uint256"
 
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
@@ -27,18 +28,39 @@ type Draft struct {
 // NewDraft builds an attempt's transaction. The same arguments give the same
 // bytes, which is how a record holds each attempt without repeating its data.
 func NewDraft(chainID, nonce uint64, call lifecycle.Call, attempt *record.Attempt) Draft {
-	chain, price := new(big.Int).SetUint64(chainID), attempt.Price
-	var data types.TxData = &types.DynamicFeeTx{
-		ChainID: chain, Nonce: nonce, GasTipCap: price.Tip(), GasFeeCap: price.Fee(), Gas: attempt.GasLimit,
-		To: receiver(call.To), Value: record.Wei(call.Value), Data: call.Data,
-	}
-	if price.GetLegacy() {
-		data = &types.LegacyTx{
-			Nonce: nonce, GasPrice: price.Fee(), Gas: attempt.GasLimit,
-			To: receiver(call.To), Value: record.Wei(call.Value), Data: call.Data,
+	chain := new(big.Int).SetUint64(chainID)
+	return Draft{tx: types.NewTx(content(chain, nonce, call, attempt)), signer: types.LatestSignerForChainID(chain)}
+}
+
+// content picks the oldest type of transaction that can hold the call.
+func content(chain *big.Int, nonce uint64, call lifecycle.Call, attempt *record.Attempt) types.TxData {
+	fee, tip, gas := attempt.Price.Fee(), attempt.Price.Tip(), attempt.GasLimit
+	to, value := receiver(call.To), record.Wei(call.Value)
+	word := func(n *big.Int) *uint256.Int { return new(uint256.Int).SetBytes(n.Bytes()) }
+	switch {
+	case attempt.Blobs > 0:
+		if call.Sidecar == nil {
+			call.Sidecar = emptySidecar()
 		}
+		return &types.BlobTx{
+			ChainID: word(chain), Nonce: nonce, GasTipCap: word(tip), GasFeeCap: word(fee), Gas: gas,
+			To: common.BytesToAddress(call.To), Value: word(value), Data: call.Data, AccessList: call.AccessList,
+			BlobFeeCap: word(record.Wei(attempt.BlobFeeCap)), BlobHashes: call.Sidecar.BlobHashes(), Sidecar: call.Sidecar,
+		}
+	case len(call.Authorizations) > 0:
+		return &types.SetCodeTx{
+			ChainID: word(chain), Nonce: nonce, GasTipCap: word(tip), GasFeeCap: word(fee), Gas: gas,
+			To: common.BytesToAddress(call.To), Value: word(value), Data: call.Data, AccessList: call.AccessList, AuthList: call.Authorizations,
+		}
+	case !attempt.Price.GetLegacy():
+		return &types.DynamicFeeTx{
+			ChainID: chain, Nonce: nonce, GasTipCap: tip, GasFeeCap: fee, Gas: gas, To: to, Value: value, Data: call.Data, AccessList: call.AccessList,
+		}
+	case len(call.AccessList) > 0:
+		return &types.AccessListTx{ChainID: chain, Nonce: nonce, GasPrice: fee, Gas: gas, To: to, Value: value, Data: call.Data, AccessList: call.AccessList}
+	default:
+		return &types.LegacyTx{Nonce: nonce, GasPrice: fee, Gas: gas, To: to, Value: value, Data: call.Data}
 	}
-	return Draft{tx: types.NewTx(data), signer: types.LatestSignerForChainID(chain)}
 }
 
 func receiver(to []byte) *common.Address {
@@ -61,11 +83,11 @@ func (d Draft) Encode(signature []byte) (raw []byte, hash common.Hash, err error
 		return nil, hash, err
 	}
 	raw, err = signed.MarshalBinary()
-	return raw, crypto.Keccak256Hash(raw), err
+	return raw, signed.Hash(), err
 }
 
 // Size returns the most that a call encodes to, with any nonce and with any fee
-// that a key could pay.
+// that a key could pay. Blobs do not count.
 func Size(chainID uint64, call lifecycle.Call) int {
 	const signatureGrowth = 2*32 + 2 // R and S, and the longer length prefix that they may cause
 	most := new(big.Int).SetUint64(^uint64(0))

@@ -38,6 +38,7 @@ type reads struct {
 	buried   fresh.Map[common.Hash, bool]
 	settled  fresh.Value[uint64] // the number of the safe or finalized block
 	market   fresh.Value[lifecycle.Market]
+	blobFee  fresh.Value[*big.Int]
 	l1Fees   fresh.Map[int, *big.Int]
 }
 

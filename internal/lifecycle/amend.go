@@ -47,6 +47,9 @@ func Replace(tx *record.Record, payload *record.Payload, rules Rules, now time.T
 	if err := Replaceable(tx, rules); err != nil {
 		return nil, err
 	}
+	if tx.Signed() && HasBlobs(tx) != (len(payload.BlobHashes) > 0) {
+		return nil, errBlobSwitch
+	}
 	next := unblock(tx.Clone())
 	next.GetEvm().Payloads = append(next.GetEvm().Payloads, payload)
 	return emit(next, batonv1.EventKind_EVENT_KIND_REPLACED, fmt.Sprintf("version %d", next.Version()), now), nil

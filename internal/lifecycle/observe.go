@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/ethereum/go-ethereum/core/types"
 
 	"github.com/batonrelay/baton/internal/record"
 )
@@ -63,6 +64,11 @@ type Spender struct {
 // Call is what a transaction does. Amounts are as in a record.
 type Call struct {
 	To, Value, Data []byte
+
+	// These are set only on a call that is to be signed.
+	AccessList     types.AccessList
+	Authorizations []types.SetCodeAuthorization
+	Sidecar        *types.BlobTxSidecar
 }
 
 // Observer reads what Next needs and no more. It spaces the costly reads by

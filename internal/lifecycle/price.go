@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"math/big"
 	"regexp"
+	"slices"
 
 	"github.com/ethereum/go-ethereum/params"
 
@@ -20,6 +21,8 @@ type Market struct {
 	Tips [4]*big.Int
 	// GasPrice is the node's legacy suggestion, and LowestGasPrice the lowest seen so far.
 	GasPrice, LowestGasPrice *big.Int
+	// BlobFee is the next block's price of blob gas. It is read only when needed.
+	BlobFee *big.Int
 }
 
 // quote prices a transaction by its speed, with a tip of at least minTip.
@@ -40,8 +43,10 @@ func openingPrice(tx *record.Record, market Market, rules Rules) *record.Price {
 	if own := tx.LatestPayload().GetPrice(); own != nil && tx.Intent == nil {
 		return own
 	}
-	return quote(paceOf(tx), !rules.EIP1559 || market.BaseFee == nil, market, rules.MinTip)
+	return quote(paceOf(tx), (!rules.EIP1559 || market.BaseFee == nil) && mayBeLegacy(tx), market, rules.MinTip)
 }
+
+func mayBeLegacy(tx *record.Record) bool { return !HasBlobs(tx) && !tx.LatestPayload().GetSetsCode() }
 
 // feeLimit is nil for a no-op: it may exceed the cap, since it frees the key.
 func feeLimit(tx *record.Record, rules Rules) *big.Int {
@@ -59,20 +64,21 @@ func within(price *record.Price, limit *big.Int) *record.Price {
 	return record.NewPrice(price.Legacy, fee, price.Tip())
 }
 
-// leastReplacement is the lowest price that a pool takes in place of every
-// attempt it may hold. Attempts that were turned away need no outbidding, and a
-// no-op may be unable to afford them.
+// pooled returns the attempts that a pool may hold. Those that were turned away
+// need no outbidding, and a no-op may be unable to afford them.
+func pooled(tx *record.Record) []*record.Attempt {
+	return slices.DeleteFunc(slices.Clone(tx.GetEvm().Attempts), func(attempt *record.Attempt) bool {
+		return !attempt.Accepted && slices.Contains([]record.Answer{
+			record.Answer_ANSWER_REJECTED, record.Answer_ANSWER_INSUFFICIENT_FUNDS, record.Answer_ANSWER_UNDERPRICED,
+		}, attempt.Answer)
+	})
+}
+
+// leastReplacement is the lowest price that a pool takes in place of every attempt it may hold.
 func leastReplacement(tx *record.Record) *record.Price {
 	var fee, tip *big.Int
-	for _, attempt := range tx.GetEvm().Attempts {
-		switch attempt.Answer {
-		case record.Answer_ANSWER_REJECTED, record.Answer_ANSWER_INSUFFICIENT_FUNDS, record.Answer_ANSWER_UNDERPRICED:
-			if !attempt.Accepted {
-				continue
-			}
-		default:
-		}
-		fee, tip = highest(fee, bump(attempt.Price.Fee())), highest(tip, bump(attempt.Price.Tip()))
+	for _, attempt := range pooled(tx) {
+		fee, tip = highest(fee, outbid(attempt, attempt.Price.Fee())), highest(tip, outbid(attempt, attempt.Price.Tip()))
 	}
 	return record.NewPrice(false, highest(fee), highest(tip))
 }
@@ -81,7 +87,7 @@ func leastReplacement(tx *record.Record) *record.Price {
 // the cap leaves no room for one.
 func reprice(tx *record.Record, market Market, rules Rules) *record.Price {
 	latest, least := tx.LatestAttempt(), leastReplacement(tx)
-	legacy := latest.Price.Legacy
+	legacy := latest.Price.Legacy && mayBeLegacy(tx)
 	fee, tip := least.Fee(), least.Tip()
 	minTip := rules.MinTip
 	tooCheap := latest.Answer == record.Answer_ANSWER_UNDERPRICED
@@ -138,6 +144,9 @@ func behindMarket(tx *record.Record, market Market, rules Rules) bool {
 	price := tx.Offer().Price
 	tip := highest(market.Tips[paceOf(tx).rank], rules.MinTip)
 	if price.Fee().Cmp(sum(market.BaseFee, tip)) < 0 {
+		return true
+	}
+	if offer := tx.Offer(); offer.Blobs > 0 && record.Wei(offer.BlobFeeCap).Cmp(highest(market.BlobFee)) < 0 {
 		return true
 	}
 	if price.Legacy {

@@ -123,7 +123,7 @@ func Resubmit(tx *record.Record, c Conditions, rules Rules, now time.Time) Plan 
 	if price == nil {
 		return Plan{Write: delay(resend(tx.Clone()), batonv1.Reason_REASON_GAS_PRICE_CAP, ErrAboveCap.Error(), now)}
 	}
-	return Plan{Sign: draft(tx, price, c.Head)}
+	return Plan{Sign: withBlobs(draft(tx, price, c.Head), tx, c.Market)}
 }
 
 // wantsNewAttempt reports whether signing again could help. If not, the stored
@@ -139,6 +139,8 @@ func wantsNewAttempt(tx *record.Record, c Conditions, rules Rules) bool {
 		return false
 	case behindMarket(tx, c.Market, rules):
 		return true
+	case offer.Blobs > 0:
+		return false // each bump doubles its fees, so only the market is reason enough
 	case tx.Nonce() > c.Nonce, rules.FirstComeFirstServed:
 		return false // an earlier nonce, or the sequencer, is what it waits for
 	case offer.Answer == record.Answer_ANSWER_BUSY, offer.Answer == record.Answer_ANSWER_INSUFFICIENT_FUNDS:

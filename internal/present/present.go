@@ -9,6 +9,8 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/batonrelay/baton/internal/evm"
+	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/internal/store"
 	"github.com/batonrelay/baton/pkg/batonv1"
@@ -20,30 +22,37 @@ const MaxResponse = 3500 << 10
 // Transaction returns all of a record, with the data and logs stored beside it.
 func Transaction(ctx context.Context, records *store.Store, tx *record.Record) (*batonv1.Transaction, error) {
 	shown := Outline(tx)
-	evm := shown.GetEvm()
-	if evm == nil {
+	details := shown.GetEvm()
+	if details == nil {
 		return shown, nil
 	}
-	data, err := records.Load(ctx, tx.Id, tx.Payload(evm.PayloadVersion).GetData())
+	payload := tx.Payload(details.PayloadVersion)
+	call, err := evm.CallOf(payload, func(part *record.Blob) ([]byte, error) {
+		if part == payload.GetSidecar() {
+			return nil, nil // its hashes stand for it
+		}
+		return records.Load(ctx, tx.Id, part)
+	})
 	if err != nil {
 		return nil, err
 	}
-	evm.Data = hex(data)
+	details.Data = hex(call.Data)
+	addLists(details, call)
 
 	if stored := tx.GetEvm().GetInclusion().GetLogs(); stored != nil {
 		if stored.Size < MaxResponse {
-			if evm.Receipt.Logs, err = logs(ctx, records, tx.Id, stored); err != nil {
+			if details.Receipt.Logs, err = logs(ctx, records, tx.Id, stored); err != nil {
 				return nil, err
 			}
 		}
-		if evm.Receipt.LogsOmitted = evm.Receipt.Logs == nil || proto.Size(shown) > MaxResponse; evm.Receipt.LogsOmitted {
-			evm.Receipt.Logs = nil
+		if details.Receipt.LogsOmitted = details.Receipt.Logs == nil || proto.Size(shown) > MaxResponse; details.Receipt.LogsOmitted {
+			details.Receipt.Logs = nil
 		}
 	}
 	return shown, nil
 }
 
-// Outline is Transaction without the data and the logs.
+// Outline is Transaction without the data, the lists and the logs.
 func Outline(tx *record.Record) *batonv1.Transaction {
 	shown := &batonv1.Transaction{
 		Id: tx.Id, RelayerId: tx.RelayerId, RequestId: tx.RequestId, Network: tx.Network, OrderingKey: tx.OrderingKey,
@@ -71,6 +80,9 @@ func evmTransaction(tx *record.Record) *batonv1.EvmTransaction {
 	if tx.Filler() {
 		shown.To = shown.From
 	}
+	for _, hash := range payload.GetBlobHashes() {
+		shown.BlobHashes = append(shown.BlobHashes, hex(hash))
+	}
 	for _, a := range stored.Attempts {
 		shown.Attempts = append(shown.Attempts, attempt(a))
 	}
@@ -85,10 +97,29 @@ func evmTransaction(tx *record.Record) *batonv1.EvmTransaction {
 	return shown
 }
 
+func addLists(shown *batonv1.EvmTransaction, call lifecycle.Call) {
+	for _, tuple := range call.AccessList {
+		entry := &batonv1.EvmAccess{Address: tuple.Address.Hex()}
+		for _, key := range tuple.StorageKeys {
+			entry.StorageKeys = append(entry.StorageKeys, key.Hex())
+		}
+		shown.AccessList = append(shown.AccessList, entry)
+	}
+	for _, a := range call.Authorizations {
+		shown.Authorizations = append(shown.Authorizations, &batonv1.EvmAuthorization{
+			ChainId: a.ChainID.Uint64(), Address: a.Address.Hex(), Nonce: a.Nonce,
+			YParity: uint32(a.V), R: common.Hash(a.R.Bytes32()).Hex(), S: common.Hash(a.S.Bytes32()).Hex(),
+		})
+	}
+}
+
 func attempt(a *record.Attempt) *batonv1.EvmAttempt {
 	shown := &batonv1.EvmAttempt{
 		Kind: a.Kind, PayloadVersion: a.PayloadVersion, Hash: hex(a.Hash), GasLimit: a.GasLimit,
 		SignedAt: a.SignedAt, Head: a.Head, Error: a.Error,
+	}
+	if a.Blobs > 0 {
+		shown.MaxFeePerBlobGas = wei(a.BlobFeeCap)
 	}
 	if a.Price.GetLegacy() {
 		shown.GasPrice = a.Price.Fee().String()

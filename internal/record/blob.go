@@ -2,6 +2,7 @@ package record
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/ethereum/go-ethereum/crypto"
 )
@@ -25,12 +26,7 @@ func (b *Blob) Holds(data []byte) bool {
 // Blobs returns every blob in the record.
 func (r *Record) Blobs() (blobs []*Blob) {
 	for _, payload := range r.GetEvm().GetPayloads() {
-		if payload.Data != nil {
-			blobs = append(blobs, payload.Data)
-		}
+		blobs = append(blobs, payload.Data, payload.Lists, payload.Sidecar)
 	}
-	if logs := r.GetEvm().GetInclusion().GetLogs(); logs != nil {
-		blobs = append(blobs, logs)
-	}
-	return blobs
+	return slices.DeleteFunc(append(blobs, r.GetEvm().GetInclusion().GetLogs()), func(b *Blob) bool { return b == nil })
 }

@@ -734,7 +734,13 @@ type Payload struct {
 	// The caller's own fees, if any.
 	Price *Price `protobuf:"bytes,6,opt,name=price,proto3" json:"price,omitempty"`
 	// A digest of the payload as the caller gave it.
-	Fingerprint   []byte `protobuf:"bytes,7,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Fingerprint []byte `protobuf:"bytes,7,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// The RLP of its access list and its authorizations, if it has either.
+	Lists    *Blob `protobuf:"bytes,8,opt,name=lists,proto3" json:"lists,omitempty"`
+	SetsCode bool  `protobuf:"varint,9,opt,name=sets_code,json=setsCode,proto3" json:"sets_code,omitempty"`
+	// The RLP of its EIP-4844 sidecar, and that one's versioned hashes.
+	Sidecar       *Blob    `protobuf:"bytes,10,opt,name=sidecar,proto3" json:"sidecar,omitempty"`
+	BlobHashes    [][]byte `protobuf:"bytes,11,rep,name=blob_hashes,json=blobHashes,proto3" json:"blob_hashes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -814,6 +820,34 @@ func (x *Payload) GetPrice() *Price {
 func (x *Payload) GetFingerprint() []byte {
 	if x != nil {
 		return x.Fingerprint
+	}
+	return nil
+}
+
+func (x *Payload) GetLists() *Blob {
+	if x != nil {
+		return x.Lists
+	}
+	return nil
+}
+
+func (x *Payload) GetSetsCode() bool {
+	if x != nil {
+		return x.SetsCode
+	}
+	return false
+}
+
+func (x *Payload) GetSidecar() *Blob {
+	if x != nil {
+		return x.Sidecar
+	}
+	return nil
+}
+
+func (x *Payload) GetBlobHashes() [][]byte {
+	if x != nil {
+		return x.BlobHashes
 	}
 	return nil
 }
@@ -898,7 +932,10 @@ type Attempt struct {
 	// Whether any node has ever accepted it.
 	Accepted bool `protobuf:"varint,11,opt,name=accepted,proto3" json:"accepted,omitempty"`
 	// Whether its bytes were sent again in place of a bump.
-	Resent        bool `protobuf:"varint,12,opt,name=resent,proto3" json:"resent,omitempty"`
+	Resent bool `protobuf:"varint,12,opt,name=resent,proto3" json:"resent,omitempty"`
+	// How many EIP-4844 blobs it has. A no-op's one is all zeros.
+	Blobs         uint32 `protobuf:"varint,13,opt,name=blobs,proto3" json:"blobs,omitempty"`
+	BlobFeeCap    []byte `protobuf:"bytes,14,opt,name=blob_fee_cap,json=blobFeeCap,proto3" json:"blob_fee_cap,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1015,6 +1052,20 @@ func (x *Attempt) GetResent() bool {
 		return x.Resent
 	}
 	return false
+}
+
+func (x *Attempt) GetBlobs() uint32 {
+	if x != nil {
+		return x.Blobs
+	}
+	return 0
+}
+
+func (x *Attempt) GetBlobFeeCap() []byte {
+	if x != nil {
+		return x.BlobFeeCap
+	}
+	return nil
 }
 
 // The transaction that used the record's nonce, and its receipt.
@@ -1852,7 +1903,7 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\x04hint\x18\a \x01(\v2\x13.baton.v1.NonceHintR\x04hint\x12%\n" +
 	"\x0ebump_requested\x18\b \x01(\bR\rbumpRequested\x12\x18\n" +
 	"\areorged\x18\t \x01(\bR\areorgedB\b\n" +
-	"\x06_nonce\"\xe0\x01\n" +
+	"\x06_nonce\"\xee\x02\n" +
 	"\aPayload\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\fR\x02to\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\"\n" +
@@ -1860,11 +1911,17 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\tgas_limit\x18\x04 \x01(\x04R\bgasLimit\x12%\n" +
 	"\x05speed\x18\x05 \x01(\x0e2\x0f.baton.v1.SpeedR\x05speed\x12%\n" +
 	"\x05price\x18\x06 \x01(\v2\x0f.baton.v1.PriceR\x05price\x12 \n" +
-	"\vfingerprint\x18\a \x01(\fR\vfingerprint\"Q\n" +
+	"\vfingerprint\x18\a \x01(\fR\vfingerprint\x12$\n" +
+	"\x05lists\x18\b \x01(\v2\x0e.baton.v1.BlobR\x05lists\x12\x1b\n" +
+	"\tsets_code\x18\t \x01(\bR\bsetsCode\x12(\n" +
+	"\asidecar\x18\n" +
+	" \x01(\v2\x0e.baton.v1.BlobR\asidecar\x12\x1f\n" +
+	"\vblob_hashes\x18\v \x03(\fR\n" +
+	"blobHashes\"Q\n" +
 	"\x05Price\x12\x16\n" +
 	"\x06legacy\x18\x01 \x01(\bR\x06legacy\x12\x17\n" +
 	"\afee_cap\x18\x02 \x01(\fR\x06feeCap\x12\x17\n" +
-	"\atip_cap\x18\x03 \x01(\fR\x06tipCap\"\x94\x03\n" +
+	"\atip_cap\x18\x03 \x01(\fR\x06tipCap\"\xcc\x03\n" +
 	"\aAttempt\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.baton.v1.AttemptKindR\x04kind\x12'\n" +
 	"\x0fpayload_version\x18\x02 \x01(\rR\x0epayloadVersion\x12\x1b\n" +
@@ -1878,7 +1935,10 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\x05error\x18\n" +
 	" \x01(\tR\x05error\x12\x1a\n" +
 	"\baccepted\x18\v \x01(\bR\baccepted\x12\x16\n" +
-	"\x06resent\x18\f \x01(\bR\x06resent\"\x92\x04\n" +
+	"\x06resent\x18\f \x01(\bR\x06resent\x12\x14\n" +
+	"\x05blobs\x18\r \x01(\rR\x05blobs\x12 \n" +
+	"\fblob_fee_cap\x18\x0e \x01(\fR\n" +
+	"blobFeeCap\"\x92\x04\n" +
 	"\tInclusion\x12\x12\n" +
 	"\x04hash\x18\x01 \x01(\fR\x04hash\x12!\n" +
 	"\fblock_number\x18\x02 \x01(\x04R\vblockNumber\x12\x1d\n" +
@@ -2027,21 +2087,23 @@ var file_baton_v1_record_proto_depIdxs = []int32{
 	4,  // 23: baton.v1.Payload.data:type_name -> baton.v1.Blob
 	27, // 24: baton.v1.Payload.speed:type_name -> baton.v1.Speed
 	7,  // 25: baton.v1.Payload.price:type_name -> baton.v1.Price
-	28, // 26: baton.v1.Attempt.kind:type_name -> baton.v1.AttemptKind
-	7,  // 27: baton.v1.Attempt.price:type_name -> baton.v1.Price
-	25, // 28: baton.v1.Attempt.signed_at:type_name -> google.protobuf.Timestamp
-	0,  // 29: baton.v1.Attempt.answer:type_name -> baton.v1.Answer
-	4,  // 30: baton.v1.Inclusion.logs:type_name -> baton.v1.Blob
-	25, // 31: baton.v1.Inclusion.seen_at:type_name -> google.protobuf.Timestamp
-	11, // 32: baton.v1.Logs.logs:type_name -> baton.v1.Log
-	21, // 33: baton.v1.Horizon.lost:type_name -> baton.v1.Horizon.LostEntry
-	19, // 34: baton.v1.Spending.slices:type_name -> baton.v1.SpendSlice
-	25, // 35: baton.v1.SpendSlice.end:type_name -> google.protobuf.Timestamp
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	4,  // 26: baton.v1.Payload.lists:type_name -> baton.v1.Blob
+	4,  // 27: baton.v1.Payload.sidecar:type_name -> baton.v1.Blob
+	28, // 28: baton.v1.Attempt.kind:type_name -> baton.v1.AttemptKind
+	7,  // 29: baton.v1.Attempt.price:type_name -> baton.v1.Price
+	25, // 30: baton.v1.Attempt.signed_at:type_name -> google.protobuf.Timestamp
+	0,  // 31: baton.v1.Attempt.answer:type_name -> baton.v1.Answer
+	4,  // 32: baton.v1.Inclusion.logs:type_name -> baton.v1.Blob
+	25, // 33: baton.v1.Inclusion.seen_at:type_name -> google.protobuf.Timestamp
+	11, // 34: baton.v1.Logs.logs:type_name -> baton.v1.Log
+	21, // 35: baton.v1.Horizon.lost:type_name -> baton.v1.Horizon.LostEntry
+	19, // 36: baton.v1.Spending.slices:type_name -> baton.v1.SpendSlice
+	25, // 37: baton.v1.SpendSlice.end:type_name -> google.protobuf.Timestamp
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_record_proto_init() }

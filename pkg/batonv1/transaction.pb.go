@@ -731,7 +731,11 @@ type EvmTransaction struct {
 	GasLimit uint64 `protobuf:"varint,9,opt,name=gas_limit,json=gasLimit,proto3" json:"gas_limit,omitempty"`
 	Speed    Speed  `protobuf:"varint,10,opt,name=speed,proto3,enum=baton.v1.Speed" json:"speed,omitempty"`
 	// 1 for the original, and one more for each replacement.
-	PayloadVersion uint32 `protobuf:"varint,11,opt,name=payload_version,json=payloadVersion,proto3" json:"payload_version,omitempty"`
+	PayloadVersion uint32       `protobuf:"varint,11,opt,name=payload_version,json=payloadVersion,proto3" json:"payload_version,omitempty"`
+	AccessList     []*EvmAccess `protobuf:"bytes,12,rep,name=access_list,json=accessList,proto3" json:"access_list,omitempty"`
+	// The versioned hashes of its blobs.
+	BlobHashes     []string            `protobuf:"bytes,13,rep,name=blob_hashes,json=blobHashes,proto3" json:"blob_hashes,omitempty"`
+	Authorizations []*EvmAuthorization `protobuf:"bytes,14,rep,name=authorizations,proto3" json:"authorizations,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -843,6 +847,168 @@ func (x *EvmTransaction) GetPayloadVersion() uint32 {
 	return 0
 }
 
+func (x *EvmTransaction) GetAccessList() []*EvmAccess {
+	if x != nil {
+		return x.AccessList
+	}
+	return nil
+}
+
+func (x *EvmTransaction) GetBlobHashes() []string {
+	if x != nil {
+		return x.BlobHashes
+	}
+	return nil
+}
+
+func (x *EvmTransaction) GetAuthorizations() []*EvmAuthorization {
+	if x != nil {
+		return x.Authorizations
+	}
+	return nil
+}
+
+type EvmAccess struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Address       string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	StorageKeys   []string               `protobuf:"bytes,2,rep,name=storage_keys,json=storageKeys,proto3" json:"storage_keys,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EvmAccess) Reset() {
+	*x = EvmAccess{}
+	mi := &file_baton_v1_transaction_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EvmAccess) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EvmAccess) ProtoMessage() {}
+
+func (x *EvmAccess) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_transaction_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EvmAccess.ProtoReflect.Descriptor instead.
+func (*EvmAccess) Descriptor() ([]byte, []int) {
+	return file_baton_v1_transaction_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *EvmAccess) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *EvmAccess) GetStorageKeys() []string {
+	if x != nil {
+		return x.StorageKeys
+	}
+	return nil
+}
+
+// An account's signed consent to run another address's code.
+type EvmAuthorization struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Zero is valid on every chain.
+	ChainId uint64 `protobuf:"varint,1,opt,name=chain_id,json=chainId,proto3" json:"chain_id,omitempty"`
+	// The address of the code.
+	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	// The account's nonce.
+	Nonce   uint64 `protobuf:"varint,3,opt,name=nonce,proto3" json:"nonce,omitempty"`
+	YParity uint32 `protobuf:"varint,4,opt,name=y_parity,json=yParity,proto3" json:"y_parity,omitempty"`
+	// 32 bytes each.
+	R             string `protobuf:"bytes,5,opt,name=r,proto3" json:"r,omitempty"`
+	S             string `protobuf:"bytes,6,opt,name=s,proto3" json:"s,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EvmAuthorization) Reset() {
+	*x = EvmAuthorization{}
+	mi := &file_baton_v1_transaction_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EvmAuthorization) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EvmAuthorization) ProtoMessage() {}
+
+func (x *EvmAuthorization) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_transaction_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EvmAuthorization.ProtoReflect.Descriptor instead.
+func (*EvmAuthorization) Descriptor() ([]byte, []int) {
+	return file_baton_v1_transaction_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *EvmAuthorization) GetChainId() uint64 {
+	if x != nil {
+		return x.ChainId
+	}
+	return 0
+}
+
+func (x *EvmAuthorization) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *EvmAuthorization) GetNonce() uint64 {
+	if x != nil {
+		return x.Nonce
+	}
+	return 0
+}
+
+func (x *EvmAuthorization) GetYParity() uint32 {
+	if x != nil {
+		return x.YParity
+	}
+	return 0
+}
+
+func (x *EvmAuthorization) GetR() string {
+	if x != nil {
+		return x.R
+	}
+	return ""
+}
+
+func (x *EvmAuthorization) GetS() string {
+	if x != nil {
+		return x.S
+	}
+	return ""
+}
+
 // One signed transaction. All of a request's attempts share its nonce, so at
 // most one is executed.
 type EvmAttempt struct {
@@ -860,14 +1026,16 @@ type EvmAttempt struct {
 	// The number of the newest block at signing.
 	Head uint64 `protobuf:"varint,9,opt,name=head,proto3" json:"head,omitempty"`
 	// The node's words, if it last answered with an error.
-	Error         string `protobuf:"bytes,10,opt,name=error,proto3" json:"error,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Error string `protobuf:"bytes,10,opt,name=error,proto3" json:"error,omitempty"`
+	// Set if it has blobs.
+	MaxFeePerBlobGas string `protobuf:"bytes,11,opt,name=max_fee_per_blob_gas,json=maxFeePerBlobGas,proto3" json:"max_fee_per_blob_gas,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *EvmAttempt) Reset() {
 	*x = EvmAttempt{}
-	mi := &file_baton_v1_transaction_proto_msgTypes[3]
+	mi := &file_baton_v1_transaction_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +1047,7 @@ func (x *EvmAttempt) String() string {
 func (*EvmAttempt) ProtoMessage() {}
 
 func (x *EvmAttempt) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_proto_msgTypes[3]
+	mi := &file_baton_v1_transaction_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +1060,7 @@ func (x *EvmAttempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvmAttempt.ProtoReflect.Descriptor instead.
 func (*EvmAttempt) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_proto_rawDescGZIP(), []int{3}
+	return file_baton_v1_transaction_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *EvmAttempt) GetKind() AttemptKind {
@@ -965,6 +1133,13 @@ func (x *EvmAttempt) GetError() string {
 	return ""
 }
 
+func (x *EvmAttempt) GetMaxFeePerBlobGas() string {
+	if x != nil {
+		return x.MaxFeePerBlobGas
+	}
+	return ""
+}
+
 type EvmReceipt struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
 	TransactionHash  string                 `protobuf:"bytes,1,opt,name=transaction_hash,json=transactionHash,proto3" json:"transaction_hash,omitempty"`
@@ -975,7 +1150,7 @@ type EvmReceipt struct {
 	Success           bool   `protobuf:"varint,5,opt,name=success,proto3" json:"success,omitempty"`
 	GasUsed           uint64 `protobuf:"varint,6,opt,name=gas_used,json=gasUsed,proto3" json:"gas_used,omitempty"`
 	EffectiveGasPrice string `protobuf:"bytes,7,opt,name=effective_gas_price,json=effectiveGasPrice,proto3" json:"effective_gas_price,omitempty"`
-	// All that the key paid for gas, a rollup's L1 fee included.
+	// All that the key paid for gas, blobs and a rollup's L1 fee included.
 	Fee string `protobuf:"bytes,8,opt,name=fee,proto3" json:"fee,omitempty"`
 	// Set by a deployment.
 	ContractAddress string    `protobuf:"bytes,9,opt,name=contract_address,json=contractAddress,proto3" json:"contract_address,omitempty"`
@@ -995,7 +1170,7 @@ type EvmReceipt struct {
 
 func (x *EvmReceipt) Reset() {
 	*x = EvmReceipt{}
-	mi := &file_baton_v1_transaction_proto_msgTypes[4]
+	mi := &file_baton_v1_transaction_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1007,7 +1182,7 @@ func (x *EvmReceipt) String() string {
 func (*EvmReceipt) ProtoMessage() {}
 
 func (x *EvmReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_proto_msgTypes[4]
+	mi := &file_baton_v1_transaction_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1020,7 +1195,7 @@ func (x *EvmReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvmReceipt.ProtoReflect.Descriptor instead.
 func (*EvmReceipt) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_proto_rawDescGZIP(), []int{4}
+	return file_baton_v1_transaction_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *EvmReceipt) GetTransactionHash() string {
@@ -1140,7 +1315,7 @@ type EvmLog struct {
 
 func (x *EvmLog) Reset() {
 	*x = EvmLog{}
-	mi := &file_baton_v1_transaction_proto_msgTypes[5]
+	mi := &file_baton_v1_transaction_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1327,7 @@ func (x *EvmLog) String() string {
 func (*EvmLog) ProtoMessage() {}
 
 func (x *EvmLog) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_proto_msgTypes[5]
+	mi := &file_baton_v1_transaction_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1340,7 @@ func (x *EvmLog) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvmLog.ProtoReflect.Descriptor instead.
 func (*EvmLog) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_proto_rawDescGZIP(), []int{5}
+	return file_baton_v1_transaction_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *EvmLog) GetAddress() string {
@@ -1233,7 +1408,7 @@ const file_baton_v1_transaction_proto_rawDesc = "" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
 	"\x04kind\x18\x03 \x01(\x0e2\x13.baton.v1.EventKindR\x04kind\x123\n" +
 	"\x06status\x18\x04 \x01(\x0e2\x1b.baton.v1.TransactionStatusR\x06status\x12\x18\n" +
-	"\amessage\x18\x05 \x01(\tR\amessage\"\xed\x02\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\"\x88\x04\n" +
 	"\x0eEvmTransaction\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x14\n" +
@@ -1246,8 +1421,23 @@ const file_baton_v1_transaction_proto_rawDesc = "" +
 	"\tgas_limit\x18\t \x01(\x04R\bgasLimit\x12%\n" +
 	"\x05speed\x18\n" +
 	" \x01(\x0e2\x0f.baton.v1.SpeedR\x05speed\x12'\n" +
-	"\x0fpayload_version\x18\v \x01(\rR\x0epayloadVersionB\b\n" +
-	"\x06_nonce\"\xf0\x02\n" +
+	"\x0fpayload_version\x18\v \x01(\rR\x0epayloadVersion\x124\n" +
+	"\vaccess_list\x18\f \x03(\v2\x13.baton.v1.EvmAccessR\n" +
+	"accessList\x12\x1f\n" +
+	"\vblob_hashes\x18\r \x03(\tR\n" +
+	"blobHashes\x12B\n" +
+	"\x0eauthorizations\x18\x0e \x03(\v2\x1a.baton.v1.EvmAuthorizationR\x0eauthorizationsB\b\n" +
+	"\x06_nonce\"H\n" +
+	"\tEvmAccess\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddress\x12!\n" +
+	"\fstorage_keys\x18\x02 \x03(\tR\vstorageKeys\"\x94\x01\n" +
+	"\x10EvmAuthorization\x12\x19\n" +
+	"\bchain_id\x18\x01 \x01(\x04R\achainId\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x14\n" +
+	"\x05nonce\x18\x03 \x01(\x04R\x05nonce\x12\x19\n" +
+	"\by_parity\x18\x04 \x01(\rR\ayParity\x12\f\n" +
+	"\x01r\x18\x05 \x01(\tR\x01r\x12\f\n" +
+	"\x01s\x18\x06 \x01(\tR\x01s\"\xa0\x03\n" +
 	"\n" +
 	"EvmAttempt\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.baton.v1.AttemptKindR\x04kind\x12'\n" +
@@ -1260,7 +1450,8 @@ const file_baton_v1_transaction_proto_rawDesc = "" +
 	"\tsigned_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\bsignedAt\x12\x12\n" +
 	"\x04head\x18\t \x01(\x04R\x04head\x12\x14\n" +
 	"\x05error\x18\n" +
-	" \x01(\tR\x05error\"\x9a\x04\n" +
+	" \x01(\tR\x05error\x12.\n" +
+	"\x14max_fee_per_blob_gas\x18\v \x01(\tR\x10maxFeePerBlobGas\"\x9a\x04\n" +
 	"\n" +
 	"EvmReceipt\x12)\n" +
 	"\x10transaction_hash\x18\x01 \x01(\tR\x0ftransactionHash\x12!\n" +
@@ -1358,7 +1549,7 @@ func file_baton_v1_transaction_proto_rawDescGZIP() []byte {
 }
 
 var file_baton_v1_transaction_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_baton_v1_transaction_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_baton_v1_transaction_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_baton_v1_transaction_proto_goTypes = []any{
 	(TransactionStatus)(0),        // 0: baton.v1.TransactionStatus
 	(Reason)(0),                   // 1: baton.v1.Reason
@@ -1368,36 +1559,40 @@ var file_baton_v1_transaction_proto_goTypes = []any{
 	(*Transaction)(nil),           // 5: baton.v1.Transaction
 	(*Event)(nil),                 // 6: baton.v1.Event
 	(*EvmTransaction)(nil),        // 7: baton.v1.EvmTransaction
-	(*EvmAttempt)(nil),            // 8: baton.v1.EvmAttempt
-	(*EvmReceipt)(nil),            // 9: baton.v1.EvmReceipt
-	(*EvmLog)(nil),                // 10: baton.v1.EvmLog
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*EvmAccess)(nil),             // 8: baton.v1.EvmAccess
+	(*EvmAuthorization)(nil),      // 9: baton.v1.EvmAuthorization
+	(*EvmAttempt)(nil),            // 10: baton.v1.EvmAttempt
+	(*EvmReceipt)(nil),            // 11: baton.v1.EvmReceipt
+	(*EvmLog)(nil),                // 12: baton.v1.EvmLog
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 }
 var file_baton_v1_transaction_proto_depIdxs = []int32{
 	0,  // 0: baton.v1.Transaction.status:type_name -> baton.v1.TransactionStatus
 	1,  // 1: baton.v1.Transaction.reason:type_name -> baton.v1.Reason
-	11, // 2: baton.v1.Transaction.created_at:type_name -> google.protobuf.Timestamp
-	11, // 3: baton.v1.Transaction.sent_at:type_name -> google.protobuf.Timestamp
-	11, // 4: baton.v1.Transaction.last_broadcast_at:type_name -> google.protobuf.Timestamp
-	11, // 5: baton.v1.Transaction.mined_at:type_name -> google.protobuf.Timestamp
-	11, // 6: baton.v1.Transaction.finished_at:type_name -> google.protobuf.Timestamp
+	13, // 2: baton.v1.Transaction.created_at:type_name -> google.protobuf.Timestamp
+	13, // 3: baton.v1.Transaction.sent_at:type_name -> google.protobuf.Timestamp
+	13, // 4: baton.v1.Transaction.last_broadcast_at:type_name -> google.protobuf.Timestamp
+	13, // 5: baton.v1.Transaction.mined_at:type_name -> google.protobuf.Timestamp
+	13, // 6: baton.v1.Transaction.finished_at:type_name -> google.protobuf.Timestamp
 	6,  // 7: baton.v1.Transaction.history:type_name -> baton.v1.Event
-	11, // 8: baton.v1.Transaction.valid_until:type_name -> google.protobuf.Timestamp
+	13, // 8: baton.v1.Transaction.valid_until:type_name -> google.protobuf.Timestamp
 	7,  // 9: baton.v1.Transaction.evm:type_name -> baton.v1.EvmTransaction
-	11, // 10: baton.v1.Event.time:type_name -> google.protobuf.Timestamp
+	13, // 10: baton.v1.Event.time:type_name -> google.protobuf.Timestamp
 	2,  // 11: baton.v1.Event.kind:type_name -> baton.v1.EventKind
 	0,  // 12: baton.v1.Event.status:type_name -> baton.v1.TransactionStatus
-	8,  // 13: baton.v1.EvmTransaction.attempts:type_name -> baton.v1.EvmAttempt
-	9,  // 14: baton.v1.EvmTransaction.receipt:type_name -> baton.v1.EvmReceipt
+	10, // 13: baton.v1.EvmTransaction.attempts:type_name -> baton.v1.EvmAttempt
+	11, // 14: baton.v1.EvmTransaction.receipt:type_name -> baton.v1.EvmReceipt
 	3,  // 15: baton.v1.EvmTransaction.speed:type_name -> baton.v1.Speed
-	4,  // 16: baton.v1.EvmAttempt.kind:type_name -> baton.v1.AttemptKind
-	11, // 17: baton.v1.EvmAttempt.signed_at:type_name -> google.protobuf.Timestamp
-	10, // 18: baton.v1.EvmReceipt.logs:type_name -> baton.v1.EvmLog
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	8,  // 16: baton.v1.EvmTransaction.access_list:type_name -> baton.v1.EvmAccess
+	9,  // 17: baton.v1.EvmTransaction.authorizations:type_name -> baton.v1.EvmAuthorization
+	4,  // 18: baton.v1.EvmAttempt.kind:type_name -> baton.v1.AttemptKind
+	13, // 19: baton.v1.EvmAttempt.signed_at:type_name -> google.protobuf.Timestamp
+	12, // 20: baton.v1.EvmReceipt.logs:type_name -> baton.v1.EvmLog
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_transaction_proto_init() }
@@ -1415,7 +1610,7 @@ func file_baton_v1_transaction_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_transaction_proto_rawDesc), len(file_baton_v1_transaction_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

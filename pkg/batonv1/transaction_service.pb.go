@@ -140,8 +140,14 @@ type EvmPayload struct {
 	GasPrice             string `protobuf:"bytes,6,opt,name=gas_price,json=gasPrice,proto3" json:"gas_price,omitempty"`
 	MaxFeePerGas         string `protobuf:"bytes,7,opt,name=max_fee_per_gas,json=maxFeePerGas,proto3" json:"max_fee_per_gas,omitempty"`
 	MaxPriorityFeePerGas string `protobuf:"bytes,8,opt,name=max_priority_fee_per_gas,json=maxPriorityFeePerGas,proto3" json:"max_priority_fee_per_gas,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// EIP-2930.
+	AccessList []*EvmAccess `protobuf:"bytes,9,rep,name=access_list,json=accessList,proto3" json:"access_list,omitempty"`
+	// EIP-4844: up to 6, of 131,072 bytes each. Baton proves them and prices their gas.
+	Blobs []string `protobuf:"bytes,10,rep,name=blobs,proto3" json:"blobs,omitempty"`
+	// EIP-7702. None may be signed by one of the relayer's own keys.
+	Authorizations []*EvmAuthorization `protobuf:"bytes,11,rep,name=authorizations,proto3" json:"authorizations,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *EvmPayload) Reset() {
@@ -228,6 +234,27 @@ func (x *EvmPayload) GetMaxPriorityFeePerGas() string {
 		return x.MaxPriorityFeePerGas
 	}
 	return ""
+}
+
+func (x *EvmPayload) GetAccessList() []*EvmAccess {
+	if x != nil {
+		return x.AccessList
+	}
+	return nil
+}
+
+func (x *EvmPayload) GetBlobs() []string {
+	if x != nil {
+		return x.Blobs
+	}
+	return nil
+}
+
+func (x *EvmPayload) GetAuthorizations() []*EvmAuthorization {
+	if x != nil {
+		return x.Authorizations
+	}
+	return nil
 }
 
 type SendTransactionResponse struct {
@@ -1270,7 +1297,7 @@ const file_baton_v1_transaction_service_proto_rawDesc = "" +
 	"\fordering_key\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\vorderingKey\x12(\n" +
 	"\x03evm\x18\n" +
 	" \x01(\v2\x14.baton.v1.EvmPayloadH\x00R\x03evmB\x10\n" +
-	"\apayload\x12\x05\xbaH\x02\b\x01\"\x90\x02\n" +
+	"\apayload\x12\x05\xbaH\x02\b\x01\"\xa0\x03\n" +
 	"\n" +
 	"EvmPayload\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\tR\x02to\x12\x14\n" +
@@ -1280,7 +1307,12 @@ const file_baton_v1_transaction_service_proto_rawDesc = "" +
 	"\x05speed\x18\x05 \x01(\x0e2\x0f.baton.v1.SpeedB\b\xbaH\x05\x82\x01\x02\x10\x01R\x05speed\x12\x1b\n" +
 	"\tgas_price\x18\x06 \x01(\tR\bgasPrice\x12%\n" +
 	"\x0fmax_fee_per_gas\x18\a \x01(\tR\fmaxFeePerGas\x126\n" +
-	"\x18max_priority_fee_per_gas\x18\b \x01(\tR\x14maxPriorityFeePerGas\"R\n" +
+	"\x18max_priority_fee_per_gas\x18\b \x01(\tR\x14maxPriorityFeePerGas\x124\n" +
+	"\vaccess_list\x18\t \x03(\v2\x13.baton.v1.EvmAccessR\n" +
+	"accessList\x12\x14\n" +
+	"\x05blobs\x18\n" +
+	" \x03(\tR\x05blobs\x12B\n" +
+	"\x0eauthorizations\x18\v \x03(\v2\x1a.baton.v1.EvmAuthorizationR\x0eauthorizations\"R\n" +
 	"\x17SendTransactionResponse\x127\n" +
 	"\vtransaction\x18\x01 \x01(\v2\x15.baton.v1.TransactionR\vtransaction\"n\n" +
 	"\x1cBatchSendTransactionsRequest\x12N\n" +
@@ -1393,50 +1425,54 @@ var file_baton_v1_transaction_service_proto_goTypes = []any{
 	(*BumpTransactionResponse)(nil),       // 20: baton.v1.BumpTransactionResponse
 	(*timestamppb.Timestamp)(nil),         // 21: google.protobuf.Timestamp
 	(Speed)(0),                            // 22: baton.v1.Speed
-	(*Transaction)(nil),                   // 23: baton.v1.Transaction
-	(TransactionStatus)(0),                // 24: baton.v1.TransactionStatus
+	(*EvmAccess)(nil),                     // 23: baton.v1.EvmAccess
+	(*EvmAuthorization)(nil),              // 24: baton.v1.EvmAuthorization
+	(*Transaction)(nil),                   // 25: baton.v1.Transaction
+	(TransactionStatus)(0),                // 26: baton.v1.TransactionStatus
 }
 var file_baton_v1_transaction_service_proto_depIdxs = []int32{
 	21, // 0: baton.v1.SendTransactionRequest.valid_until:type_name -> google.protobuf.Timestamp
 	1,  // 1: baton.v1.SendTransactionRequest.evm:type_name -> baton.v1.EvmPayload
 	22, // 2: baton.v1.EvmPayload.speed:type_name -> baton.v1.Speed
-	23, // 3: baton.v1.SendTransactionResponse.transaction:type_name -> baton.v1.Transaction
-	0,  // 4: baton.v1.BatchSendTransactionsRequest.requests:type_name -> baton.v1.SendTransactionRequest
-	5,  // 5: baton.v1.BatchSendTransactionsResponse.results:type_name -> baton.v1.SendResult
-	23, // 6: baton.v1.SendResult.transaction:type_name -> baton.v1.Transaction
-	6,  // 7: baton.v1.SendResult.error:type_name -> baton.v1.SendError
-	23, // 8: baton.v1.GetTransactionResponse.transaction:type_name -> baton.v1.Transaction
-	24, // 9: baton.v1.ListTransactionsRequest.statuses:type_name -> baton.v1.TransactionStatus
-	23, // 10: baton.v1.ListTransactionsResponse.transactions:type_name -> baton.v1.Transaction
-	23, // 11: baton.v1.WatchTransactionResponse.transaction:type_name -> baton.v1.Transaction
-	23, // 12: baton.v1.WatchTransactionsResponse.transaction:type_name -> baton.v1.Transaction
-	23, // 13: baton.v1.CancelTransactionResponse.transaction:type_name -> baton.v1.Transaction
-	1,  // 14: baton.v1.ReplaceTransactionRequest.evm:type_name -> baton.v1.EvmPayload
-	23, // 15: baton.v1.ReplaceTransactionResponse.transaction:type_name -> baton.v1.Transaction
-	23, // 16: baton.v1.BumpTransactionResponse.transaction:type_name -> baton.v1.Transaction
-	0,  // 17: baton.v1.TransactionService.SendTransaction:input_type -> baton.v1.SendTransactionRequest
-	3,  // 18: baton.v1.TransactionService.BatchSendTransactions:input_type -> baton.v1.BatchSendTransactionsRequest
-	7,  // 19: baton.v1.TransactionService.GetTransaction:input_type -> baton.v1.GetTransactionRequest
-	9,  // 20: baton.v1.TransactionService.ListTransactions:input_type -> baton.v1.ListTransactionsRequest
-	11, // 21: baton.v1.TransactionService.WatchTransaction:input_type -> baton.v1.WatchTransactionRequest
-	13, // 22: baton.v1.TransactionService.WatchTransactions:input_type -> baton.v1.WatchTransactionsRequest
-	15, // 23: baton.v1.TransactionService.CancelTransaction:input_type -> baton.v1.CancelTransactionRequest
-	17, // 24: baton.v1.TransactionService.ReplaceTransaction:input_type -> baton.v1.ReplaceTransactionRequest
-	19, // 25: baton.v1.TransactionService.BumpTransaction:input_type -> baton.v1.BumpTransactionRequest
-	2,  // 26: baton.v1.TransactionService.SendTransaction:output_type -> baton.v1.SendTransactionResponse
-	4,  // 27: baton.v1.TransactionService.BatchSendTransactions:output_type -> baton.v1.BatchSendTransactionsResponse
-	8,  // 28: baton.v1.TransactionService.GetTransaction:output_type -> baton.v1.GetTransactionResponse
-	10, // 29: baton.v1.TransactionService.ListTransactions:output_type -> baton.v1.ListTransactionsResponse
-	12, // 30: baton.v1.TransactionService.WatchTransaction:output_type -> baton.v1.WatchTransactionResponse
-	14, // 31: baton.v1.TransactionService.WatchTransactions:output_type -> baton.v1.WatchTransactionsResponse
-	16, // 32: baton.v1.TransactionService.CancelTransaction:output_type -> baton.v1.CancelTransactionResponse
-	18, // 33: baton.v1.TransactionService.ReplaceTransaction:output_type -> baton.v1.ReplaceTransactionResponse
-	20, // 34: baton.v1.TransactionService.BumpTransaction:output_type -> baton.v1.BumpTransactionResponse
-	26, // [26:35] is the sub-list for method output_type
-	17, // [17:26] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	23, // 3: baton.v1.EvmPayload.access_list:type_name -> baton.v1.EvmAccess
+	24, // 4: baton.v1.EvmPayload.authorizations:type_name -> baton.v1.EvmAuthorization
+	25, // 5: baton.v1.SendTransactionResponse.transaction:type_name -> baton.v1.Transaction
+	0,  // 6: baton.v1.BatchSendTransactionsRequest.requests:type_name -> baton.v1.SendTransactionRequest
+	5,  // 7: baton.v1.BatchSendTransactionsResponse.results:type_name -> baton.v1.SendResult
+	25, // 8: baton.v1.SendResult.transaction:type_name -> baton.v1.Transaction
+	6,  // 9: baton.v1.SendResult.error:type_name -> baton.v1.SendError
+	25, // 10: baton.v1.GetTransactionResponse.transaction:type_name -> baton.v1.Transaction
+	26, // 11: baton.v1.ListTransactionsRequest.statuses:type_name -> baton.v1.TransactionStatus
+	25, // 12: baton.v1.ListTransactionsResponse.transactions:type_name -> baton.v1.Transaction
+	25, // 13: baton.v1.WatchTransactionResponse.transaction:type_name -> baton.v1.Transaction
+	25, // 14: baton.v1.WatchTransactionsResponse.transaction:type_name -> baton.v1.Transaction
+	25, // 15: baton.v1.CancelTransactionResponse.transaction:type_name -> baton.v1.Transaction
+	1,  // 16: baton.v1.ReplaceTransactionRequest.evm:type_name -> baton.v1.EvmPayload
+	25, // 17: baton.v1.ReplaceTransactionResponse.transaction:type_name -> baton.v1.Transaction
+	25, // 18: baton.v1.BumpTransactionResponse.transaction:type_name -> baton.v1.Transaction
+	0,  // 19: baton.v1.TransactionService.SendTransaction:input_type -> baton.v1.SendTransactionRequest
+	3,  // 20: baton.v1.TransactionService.BatchSendTransactions:input_type -> baton.v1.BatchSendTransactionsRequest
+	7,  // 21: baton.v1.TransactionService.GetTransaction:input_type -> baton.v1.GetTransactionRequest
+	9,  // 22: baton.v1.TransactionService.ListTransactions:input_type -> baton.v1.ListTransactionsRequest
+	11, // 23: baton.v1.TransactionService.WatchTransaction:input_type -> baton.v1.WatchTransactionRequest
+	13, // 24: baton.v1.TransactionService.WatchTransactions:input_type -> baton.v1.WatchTransactionsRequest
+	15, // 25: baton.v1.TransactionService.CancelTransaction:input_type -> baton.v1.CancelTransactionRequest
+	17, // 26: baton.v1.TransactionService.ReplaceTransaction:input_type -> baton.v1.ReplaceTransactionRequest
+	19, // 27: baton.v1.TransactionService.BumpTransaction:input_type -> baton.v1.BumpTransactionRequest
+	2,  // 28: baton.v1.TransactionService.SendTransaction:output_type -> baton.v1.SendTransactionResponse
+	4,  // 29: baton.v1.TransactionService.BatchSendTransactions:output_type -> baton.v1.BatchSendTransactionsResponse
+	8,  // 30: baton.v1.TransactionService.GetTransaction:output_type -> baton.v1.GetTransactionResponse
+	10, // 31: baton.v1.TransactionService.ListTransactions:output_type -> baton.v1.ListTransactionsResponse
+	12, // 32: baton.v1.TransactionService.WatchTransaction:output_type -> baton.v1.WatchTransactionResponse
+	14, // 33: baton.v1.TransactionService.WatchTransactions:output_type -> baton.v1.WatchTransactionsResponse
+	16, // 34: baton.v1.TransactionService.CancelTransaction:output_type -> baton.v1.CancelTransactionResponse
+	18, // 35: baton.v1.TransactionService.ReplaceTransaction:output_type -> baton.v1.ReplaceTransactionResponse
+	20, // 36: baton.v1.TransactionService.BumpTransaction:output_type -> baton.v1.BumpTransactionResponse
+	28, // [28:37] is the sub-list for method output_type
+	19, // [19:28] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_transaction_service_proto_init() }

@@ -55,7 +55,7 @@ func (in *Intake) Replace(ctx context.Context, id string, replacement *batonv1.E
 		if err := lifecycle.Replaceable(tx, key.Relayer.Rules); err != nil {
 			return nil, err
 		}
-		if err := key.Relayer.Allow(payload, payload.Data.GetInline()); err != nil {
+		if err := key.Relayer.Allow(payload, callOf(payload)); err != nil {
 			return nil, err
 		}
 		switch err := simulate(ctx, key, payload); {

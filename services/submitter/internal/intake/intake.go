@@ -172,7 +172,7 @@ func (in *Intake) vet(ctx context.Context, it *item, patience time.Time) error {
 	} else if paused {
 		return apierror.Paused.New("relayer %q is paused", r.ID)
 	}
-	if err := r.Allow(it.request.Payload, it.request.Payload.Data.GetInline()); err != nil {
+	if err := r.Allow(it.request.Payload, callOf(it.request.Payload)); err != nil {
 		return err
 	}
 	if err := in.withinLimit(ctx, r, it.request.Payload); err != nil {

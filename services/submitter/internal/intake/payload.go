@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/big"
+	"slices"
 	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -49,13 +50,21 @@ func parsePayload(p *batonv1.EvmPayload) (*record.Payload, error) {
 	if err := cmp.Or(errTo, errValue, errData, errPrice); err != nil {
 		return nil, err
 	}
+	call := lifecycle.Call{To: to, Value: value.Bytes(), Data: data}
 	if to == nil && len(data) == 0 {
 		return nil, apierror.Invalid("evm.to", "required, unless evm.data is a contract to deploy")
 	}
-	payload := &record.Payload{To: to, Value: value.Bytes(), Data: record.NewBlob(data), GasLimit: p.GasLimit, Price: price}
-	if size := evm.Size(math.MaxUint64, callOf(payload)); size > evm.MaxSize {
+	if err := parseTyped(p, &call); err != nil {
+		return nil, err
+	}
+	if size := evm.Size(math.MaxUint64, call); size > evm.MaxSize {
 		return nil, apierror.Invalid("evm.data", "the transaction would encode to %d bytes, and nodes take %d (128 KiB)", size, evm.MaxSize)
 	}
+	payload, err := evm.NewPayload(call)
+	if err != nil {
+		return nil, err
+	}
+	payload.GasLimit, payload.Price = p.GasLimit, price
 
 	var pricing []byte
 	switch {
@@ -67,13 +76,14 @@ func parsePayload(p *batonv1.EvmPayload) (*record.Payload, error) {
 	default:
 		pricing = fingerprint(price.FeeCap, nil, price.TipCap)
 	}
-	payload.Fingerprint = fingerprint(to, payload.Value, data, number(p.GasLimit), pricing)
+	payload.Fingerprint = fingerprint(to, payload.Value, data, number(p.GasLimit), pricing, payload.Lists.GetInline(), slices.Concat(payload.BlobHashes...))
 	return payload, nil
 }
 
-// callOf takes a payload that is not stored yet, and so has its data inline.
+// callOf takes a payload that is not stored yet, and so has its parts inline.
 func callOf(payload *record.Payload) lifecycle.Call {
-	return lifecycle.Call{To: payload.To, Value: payload.Value, Data: payload.Data.GetInline()}
+	call, _ := evm.CallOf(payload, func(part *record.Blob) ([]byte, error) { return part.GetInline(), nil }) // it was just encoded
+	return call
 }
 
 func parsePrice(p *batonv1.EvmPayload) (*record.Price, error) {

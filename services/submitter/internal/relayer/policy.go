@@ -15,9 +15,12 @@ import (
 	"github.com/batonrelay/baton/internal/record"
 )
 
-// Allow returns an error that names the policy which forbids a payload with its
-// data, if one does.
-func (r *Relayer) Allow(payload *record.Payload, data []byte) error {
+// Allow returns an error that names the policy which forbids a payload and its
+// call, if one does.
+func (r *Relayer) Allow(payload *record.Payload, call lifecycle.Call) error {
+	if err := r.allowAuthorizations(call); err != nil {
+		return err
+	}
 	if listed := r.Policies.WhitelistReceivers; len(listed) > 0 {
 		if len(payload.To) == 0 {
 			return forbid("whitelist_receivers", "a deployment has no receiver to be on the list")
@@ -26,7 +29,7 @@ func (r *Relayer) Allow(payload *record.Payload, data []byte) error {
 			return forbid("whitelist_receivers", to.Hex()+" is not on the list")
 		}
 	}
-	if err := r.allowFunction(payload, data); err != nil {
+	if err := r.allowFunction(payload, call.Data); err != nil {
 		return err
 	}
 	value := record.Wei(payload.Value)
@@ -57,6 +60,19 @@ func (r *Relayer) allowFunction(payload *record.Payload, data []byte) error {
 	}
 }
 
+func (r *Relayer) allowAuthorizations(call lifecycle.Call) error {
+	for i, authorization := range call.Authorizations {
+		field, chain := fmt.Sprintf("evm.authorizations[%d]", i), authorization.ChainID.Uint64()
+		if chain != 0 && chain != r.Network.EVM.ChainID {
+			return apierror.Invalid(field+".chain_id", "must be 0 or %d", r.Network.EVM.ChainID)
+		}
+		if authority, _ := authorization.Authority(); slices.ContainsFunc(r.Keys, func(key *Key) bool { return key.Address == authority }) {
+			return apierror.Invalid(field, "it is signed by the relayer's own key, and would use up one of its nonces")
+		}
+	}
+	return nil
+}
+
 func forbid(policy, why string) error {
 	return apierror.Policy.New("policy %s: %s", policy, why).With("policy", policy)
 }
@@ -69,7 +85,7 @@ func (k *Key) GasFor(ctx context.Context, call lifecycle.Call) (uint64, error) {
 	}
 	// These are the limits that users of OpenZeppelin Relayer expect.
 	switch {
-	case len(call.Data) == 0:
+	case len(call.Data)+len(call.AccessList)+len(call.Authorizations) == 0:
 		return params.TxGas, nil
 	case bytes.HasPrefix(call.Data, []byte{0xa9, 0x05, 0x9c, 0xbb}): // ERC-20 transfer
 		return 65_000, nil

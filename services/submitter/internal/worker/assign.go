@@ -230,7 +230,11 @@ func (a *assigner) take(ctx context.Context, t *turn, tx *record.Record) (*recor
 		return nil, err
 	}
 
-	attempt := lifecycle.FirstAttempt(tx, t.view.Head(), t.market, t.rules)
+	market, err := marketFor(ctx, tx, t.view, t.market)
+	if err != nil {
+		return nil, unreachable(err)
+	}
+	attempt := lifecycle.FirstAttempt(tx, t.view.Head(), market, t.rules)
 	if attempt.GasLimit == 0 {
 		if attempt.GasLimit, err = a.key.GasFor(ctx, call); err != nil {
 			return a.unsimulated(tx, err)

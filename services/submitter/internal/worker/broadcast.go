@@ -19,6 +19,8 @@ const (
 	// most that it sends in one call.
 	maxPass   = 1000
 	maxVolley = 100
+	// maxVolleyBytes keeps a volley, in hex, inside the 5 MB that geth takes in a request.
+	maxVolleyBytes = 1 << 20
 	// passTime ends a step on a slow node, so that replies are stored as it goes.
 	passTime = 2 * time.Second
 )
@@ -89,7 +91,7 @@ func (b *broadcaster) offer(ctx context.Context, p *pass, line []store.Entry) (_
 		volley []store.Entry
 		raw    [][]byte
 	)
-	for len(line) > 0 && len(volley) < p.volley {
+	for size := 0; len(line) > 0 && len(volley) < p.volley && size < maxVolleyBytes; {
 		entry := line[0]
 		if line = line[1:]; entry.Offer().Answer != record.Answer_ANSWER_UNSPECIFIED && !p.retrying {
 			if lifecycle.HoldsLine(entry.Record) {
@@ -110,7 +112,7 @@ func (b *broadcaster) offer(ctx context.Context, p *pass, line []store.Entry) (_
 		} else if err != nil {
 			return nil, err
 		}
-		volley, raw = append(volley, entry), append(raw, signed)
+		volley, raw, size = append(volley, entry), append(raw, signed), size+len(signed)
 	}
 	if len(volley) == 0 {
 		return line, nil

@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/big"
 
+	"github.com/ethereum/go-ethereum/params"
+
 	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/internal/store"
 )
@@ -44,5 +46,7 @@ func (l *ledger) settle(mined uint64) {
 
 func maxCost(value []byte, attempt *record.Attempt) *big.Int {
 	cost := new(big.Int).SetUint64(attempt.GasLimit)
-	return cost.Add(cost.Mul(cost, attempt.Price.Fee()), record.Wei(value))
+	blobs := big.NewInt(int64(attempt.Blobs) * params.BlobTxBlobGasPerBlob)
+	cost.Mul(cost, attempt.Price.Fee()).Add(cost, blobs.Mul(blobs, record.Wei(attempt.BlobFeeCap)))
+	return cost.Add(cost, record.Wei(value))
 }

@@ -104,6 +104,9 @@ func (w *Worker) resubmit(ctx context.Context, entry store.Entry, budget *rate.L
 	if c.Market, err = view.Market(ctx); err != nil {
 		return err
 	}
+	if c.Market, err = marketFor(ctx, entry.Record, view, c.Market); err != nil {
+		return err
+	}
 
 	for range maxPlans {
 		next, err := w.carryOut(ctx, entry.Record, lifecycle.Resubmit(entry.Record, c, w.rules(), time.Now()))

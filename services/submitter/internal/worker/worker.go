@@ -123,8 +123,15 @@ func (w *Worker) call(ctx context.Context, tx *record.Record, version uint32) (l
 	if payload == nil {
 		return evm.Noop(w.key.Key), nil
 	}
-	data, err := w.store.Load(ctx, tx.Id, payload.Data)
-	return lifecycle.Call{To: payload.To, Value: payload.Value, Data: data}, err
+	return evm.CallOf(payload, func(part *record.Blob) ([]byte, error) { return w.store.Load(ctx, tx.Id, part) })
+}
+
+// marketFor adds to a market the price of blobs, if a transaction has any.
+func marketFor(ctx context.Context, tx *record.Record, view *evm.View, market lifecycle.Market) (_ lifecycle.Market, err error) {
+	if lifecycle.HasBlobs(tx) {
+		market.BlobFee, err = view.BlobFee(ctx)
+	}
+	return market, err
 }
 
 // sign completes a drafted attempt, and returns the record with it.
@@ -177,7 +184,7 @@ func (w *Worker) vet(ctx context.Context, tx *record.Record) (_ lifecycle.Call, 
 	} else if err != nil {
 		return call, nil, err
 	}
-	if err := w.key.Relayer.Allow(tx.LatestPayload(), call.Data); err != nil {
+	if err := w.key.Relayer.Allow(tx.LatestPayload(), call); err != nil {
 		return call, lifecycle.Fail(tx, batonv1.Reason_REASON_POLICY, err.Error(), time.Now()), errVetoed
 	}
 	return call, nil, nil
