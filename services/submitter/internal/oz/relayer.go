@@ -20,6 +20,7 @@ type RelayerResponse struct {
 	NetworkType    string         `json:"network_type"`
 	Address        string         `json:"address"`
 	SignerID       string         `json:"signer_id"`
+	NotificationID string         `json:"notification_id,omitempty"`
 	Paused         bool           `json:"paused"`
 	SystemDisabled bool           `json:"system_disabled"` // Baton never disables a relayer
 	Policies       PolicyResponse `json:"policies"`
@@ -37,7 +38,7 @@ type PolicyResponse struct {
 // Relayer translates a relayer, with what only its configuration tells.
 func Relayer(r *batonv1.Relayer, configured config.Relayer) RelayerResponse {
 	p := configured.Policies
-	return RelayerResponse{
+	shown := RelayerResponse{
 		ID: r.Id, Name: r.Name, Network: r.Network, NetworkType: r.NetworkType,
 		Address: r.Address, SignerID: r.Keys[0].SignerId, Paused: r.Paused,
 		Policies: PolicyResponse{
@@ -45,6 +46,10 @@ func Relayer(r *batonv1.Relayer, configured config.Relayer) RelayerResponse {
 			EIP1559Pricing: p.EIP1559Pricing, GasLimitEstimation: p.GasLimitEstimation,
 		},
 	}
+	if configured.Notification != nil {
+		shown.NotificationID = configured.Notification.ID
+	}
+	return shown
 }
 
 // BalanceResponse has the balance as a JSON number, with every digit.
