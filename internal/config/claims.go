@@ -3,6 +3,8 @@ package config
 import (
 	"encoding/json"
 	"os"
+	"path"
+	"strings"
 
 	"github.com/ethereum/go-ethereum/common"
 )
@@ -46,14 +48,30 @@ func (k *keyClaims) claim(ref value, chainID uint64, s Signer) {
 // keyMarks returns what two signers of one key may have in common, worded for a message.
 func keyMarks(s Signer) []string {
 	marks := []string{"id " + s.ID}
-	if s.Local == nil || s.Local.Path == "" {
-		return marks
-	}
-	marks = append(marks, "keystore "+s.Local.Path)
-	if address, ok := keystoreAddress(s.Local.Path); ok {
-		marks = append(marks, "address "+address.Hex())
+	switch {
+	case s.Local != nil && s.Local.Path != "":
+		marks = append(marks, "keystore "+s.Local.Path)
+		if address, ok := keystoreAddress(s.Local.Path); ok {
+			marks = append(marks, "address "+address.Hex())
+		}
+	case s.Vault != nil && s.Vault.KeyName != "":
+		// Two addresses that differ only in what is redacted may be two servers.
+		if server := Redact(s.Vault.Address); server == strings.TrimSuffix(s.Vault.Address, "/") {
+			marks = append(marks, "Vault secret "+path.Join(s.Vault.Namespace, s.Vault.MountPoint, s.Vault.KeyName)+" at "+server)
+		}
+	case s.AWSKMS != nil && s.AWSKMS.KeyID != "":
+		marks = append(marks, kmsMark(s.AWSKMS))
 	}
 	return marks
+}
+
+// kmsMark leaves the region out of a key's id, which the replicas of a
+// multi-region key share. An alias means something only in its region.
+func kmsMark(s *AWSKMSSigner) string {
+	if strings.Contains(s.KeyID, "alias/") {
+		return "KMS " + s.KeyID + " in " + s.Region
+	}
+	return "KMS key " + path.Base(s.KeyID)
 }
 
 // keystoreAddress reads the address that a keystore states in the clear. Failing

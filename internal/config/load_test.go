@@ -83,7 +83,7 @@ func TestSamples(t *testing.T) {
 	fast.Name, fast.AverageBlocktime, fast.RPCURLs = "fast-chain", time.Second, []Endpoint{{URL: "http://127.0.0.1:9545", Weight: 80}}
 	fast.EVM.ChainID, fast.EVM.RequiredConfirmations = 31338, 0
 	fast.EVM.InitialDelaySeconds, fast.EVM.RetryDelaySeconds = 1, new(uint32(1))
-	signers := []Signer{{"key", &LocalSigner{filepath.Join(dir, "key.json"), Secret{SecretEnv, "KEYSTORE_PASSPHRASE"}}}}
+	signers := []Signer{{ID: "key", Local: &LocalSigner{filepath.Join(dir, "key.json"), Secret{SecretEnv, "KEYSTORE_PASSPHRASE"}}}}
 	want := &Config{Networks: []Network{local, fast}, Signers: signers, Relayers: []Relayer{{
 		ID: "main", Name: "Main relayer", Network: fast, Signers: signers,
 		Policies: Policies{

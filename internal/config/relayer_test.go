@@ -69,7 +69,7 @@ func TestRelayerProblems(t *testing.T) {
 		{withRelayers(first + "{id: s, network: twin, signer_id: k}"), "already used on chain 1"},
 		{withRelayers(first + "{id: s, network: a, signer_id: same}"), "same keystore k.json"},
 		{withRelayers("", signer("k", "x.json")), `signer "k": duplicate`},
-		{withRelayers("{id: r, network: a, signer_id: v}", "- {id: v, type: vault, config: {role: x}}\n"), `signers of type "vault" are not supported yet`},
+		{withRelayers("{id: r, network: a, signer_id: v}", "- {id: v, type: turnkey, config: {role: x}}\n"), `signers of type "turnkey" are not supported`},
 		{withRelayers("", "- {id: v, type: local, config: {path: x}}\n"), `signer "v": config.passphrase: missing`},
 		{withPolicies("private_transactions: true"), "private transactions are not supported yet"},
 		{withPolicies("max_queued: 0"), "policies.max_queued: must be a whole number from 1"},

@@ -80,8 +80,19 @@ func relayerRow(r Relayer) []string {
 	if n := len(r.Policies.WhitelistReceivers); n > 0 {
 		receivers = fmt.Sprintf("%d listed", n)
 	}
-	signers := strings.Join(mapped(r.Signers, func(s Signer) string { return s.ID }), ", ")
+	signers := strings.Join(mapped(r.Signers, signerCell), ", ")
 	return []string{r.ID, r.Network.Name, signers, state, pricing, capCell(r.Policies.GasPriceCap), receivers, endpointsCell(r.CustomRPCURLs)}
+}
+
+func signerCell(s Signer) string {
+	switch {
+	case s.Vault != nil:
+		return s.ID + " (vault)"
+	case s.AWSKMS != nil:
+		return s.ID + " (aws_kms)"
+	default:
+		return s.ID
+	}
 }
 
 func capCell(wei *big.Int) string {

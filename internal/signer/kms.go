@@ -1,0 +1,107 @@
+package signer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/kms"
+	"github.com/aws/aws-sdk-go-v2/service/kms/types"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"github.com/ethereum/go-ethereum/common"
+
+	"github.com/batonrelay/baton/internal/config"
+)
+
+const (
+	// signTimeout bounds one signature, with its retries and any refresh of credentials.
+	signTimeout = 5 * time.Second
+	// maxRetryPause replaces the SDK's 20 s, which would spend signTimeout asleep.
+	maxRetryPause = 250 * time.Millisecond
+)
+
+// awsKMS asks KMS for each signature.
+type awsKMS struct {
+	client  *kms.Client
+	keyID   string
+	address common.Address
+}
+
+func openKMS(ctx context.Context, settings *config.AWSKMSSigner) (Signer, error) {
+	client, err := newKMSClient(ctx, settings)
+	if err != nil {
+		return nil, err
+	}
+	key, err := client.GetPublicKey(ctx, &kms.GetPublicKeyInput{KeyId: &settings.KeyID})
+	if err != nil {
+		return nil, fmt.Errorf("AWS KMS GetPublicKey: %w", awsCause(err, errUnreadable))
+	}
+	if key.KeySpec != types.KeySpecEccSecgP256k1 || key.KeyUsage != types.KeyUsageTypeSignVerify {
+		return nil, fmt.Errorf("the KMS key is %.32q for %.32q; it must be ECC_SECG_P256K1 for SIGN_VERIFY", key.KeySpec, key.KeyUsage)
+	}
+	address, err := addressFromDER(key.PublicKey)
+	if err != nil {
+		return nil, fmt.Errorf("AWS KMS GetPublicKey: %w", err)
+	}
+	// The reply names the key by its ARN, which unlike an alias cannot be pointed at another.
+	return &awsKMS{client: client, keyID: cmp.Or(aws.ToString(key.KeyId), settings.KeyID), address: address}, nil
+}
+
+func newKMSClient(ctx context.Context, settings *config.AWSKMSSigner) (*kms.Client, error) {
+	shared, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(settings.Region), awsconfig.WithLogger(logging.Nop{}))
+	if err != nil {
+		return nil, fmt.Errorf("AWS settings: %w", err)
+	}
+	// Asked for apart, since the SDK has no type of error for missing credentials.
+	if _, err := shared.Credentials.Retrieve(ctx); err != nil {
+		return nil, fmt.Errorf("AWS credentials: %w", awsCause(err, errors.New("none came from the environment, a profile or a role")))
+	}
+	return kms.NewFromConfig(shared, func(o *kms.Options) {
+		if settings.Endpoint != "" {
+			o.BaseEndpoint = &settings.Endpoint
+		}
+		o.Retryer = retry.NewStandard(func(o *retry.StandardOptions) {
+			// The caller paces itself in an outage, and a spent retry quota would hide the cause.
+			o.MaxBackoff, o.RateLimiter = maxRetryPause, ratelimit.None
+		})
+	}), nil
+}
+
+func (k *awsKMS) Address() common.Address { return k.address }
+
+func (k *awsKMS) Sign(ctx context.Context, digest common.Hash) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, signTimeout)
+	defer cancel()
+	// KMS signs a digest as it is given, so Keccak-256 can stand in for SHA-256.
+	reply, err := k.client.Sign(ctx, &kms.SignInput{
+		KeyId: &k.keyID, Message: digest[:], MessageType: types.MessageTypeDigest, SigningAlgorithm: types.SigningAlgorithmSpecEcdsaSha256,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("AWS KMS Sign: %w", awsCause(err, errUnreadable))
+	}
+	signature, err := signatureFromDER(reply.Signature, digest, k.address)
+	if err != nil {
+		return nil, fmt.Errorf("AWS KMS Sign: %w", err)
+	}
+	return signature, nil
+}
+
+// awsCause keeps an error's code and drops its text: AWS quotes a request that it
+// cannot authenticate, session token and all, and the SDK a credential process's output.
+func awsCause(err, otherwise error) error {
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok && refusal.ErrorCode() != "UnknownError" {
+		return fmt.Errorf("refused with %.64q", refusal.ErrorCode())
+	}
+	if reply, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && reply.HTTPStatusCode() >= 300 {
+		return fmt.Errorf("HTTP %d", reply.HTTPStatusCode())
+	}
+	return cmp.Or(unreachable(err), otherwise)
+}
