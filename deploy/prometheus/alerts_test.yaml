@@ -1,0 +1,170 @@
+# In the format of `promtool test rules`. Each step lists every alert that fires, so
+# a rule that fires in the wrong story fails it too.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+
+tests:
+  - name: each service stops in turn
+    interval: 1m
+    input_series:
+      - {series: 'baton_stranded_transactions{service="submitter"}', values: '0x9 stale _x8 0x20'}
+      - {series: 'baton_stranded_transactions{service="poller"}', values: '0x29 stale'}
+    promql_expr_test:
+      - expr: &firing count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples: []
+      - {expr: *firing, eval_time: 13m, exp_samples: [{labels: '{alertname="BatonSubmitterDown"}', value: 1}]}
+      - {expr: *firing, eval_time: 25m, exp_samples: []}
+      - {expr: *firing, eval_time: 33m, exp_samples: [{labels: '{alertname="BatonPollerDown"}', value: 1}]}
+
+  - name: calls fail on Baton's side, after callers' mistakes and ended streams
+    interval: 1m
+    input_series:
+      - &submitter {series: 'baton_stranded_transactions{service="submitter"}', values: '0x60'}
+      - &poller {series: 'baton_stranded_transactions{service="poller"}', values: '0x60'}
+      - {series: 'grpc_server_handled_total{grpc_service="baton.v1.TransactionService", grpc_type="unary", grpc_code="OK"}', values: '0+100x60'}
+      - {series: 'grpc_server_handled_total{grpc_service="baton.v1.TransactionService", grpc_type="unary", grpc_code="InvalidArgument"}', values: '0+100x60'}
+      - {series: 'grpc_server_handled_total{grpc_service="baton.v1.TransactionService", grpc_type="server_stream", grpc_code="Unavailable"}', values: '0+100x60'}
+      - {series: 'grpc_server_handled_total{grpc_service="baton.v1.TransactionService", grpc_type="unary", grpc_code="Unavailable"}', values: '0x20 50+50x39'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 20m, exp_samples: []}
+      - {expr: *firing, eval_time: 30m, exp_samples: [{labels: '{alertname="BatonAPIErrors"}', value: 1}]}
+
+  - name: one replica lacks a key
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_stranded_transactions{service="submitter", instance="a"}', values: '0x9 3x50'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 13m, exp_samples: []}
+      - {expr: *firing, eval_time: 16m, exp_samples: [{labels: '{alertname="BatonTransactionsStranded"}', value: 1}]}
+
+  - name: checks stop while idle, and then with work to do
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_backlog{relayer="main", status="SUBMITTED"}', values: '0x19 5x40'}
+      - {series: 'baton_checks_total{network="n", outcome="not_yet_final"}', values: '7x60'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 22m, exp_samples: []}
+      - {expr: *firing, eval_time: 24m, exp_samples: [{labels: '{alertname="BatonChecksStalled"}', value: 1}]}
+
+  - name: every check fails from the tenth minute
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_backlog{relayer="main", status="SUBMITTED"}', values: '5x60'}
+      - {series: 'baton_checks_total{network="n", outcome="not_yet_final"}', values: '0+60x10 600x49'}
+      - {series: 'baton_checks_total{network="n", outcome="error"}', values: '0+1x10 15+5x49'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: []}
+      - {expr: *firing, eval_time: 14m, exp_samples: [{labels: '{alertname="BatonChecksFailing"}', value: 1}]}
+
+  - name: a first check is terminated, and later a second
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_checks_total{network="n", outcome="terminated"}', values: '_x10 1x29 2x20'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 10m, exp_samples: [{labels: '{alertname="BatonChecksTerminated"}', value: 1}]}
+      - {expr: *firing, eval_time: 30m, exp_samples: []}
+      - {expr: *firing, eval_time: 41m, exp_samples: [{labels: '{alertname="BatonChecksTerminated"}', value: 1}]}
+
+  - name: the breaker trips once, and its process restarts
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_breaker_trips_total{network="n"}', values: '0x9 1x19 0x30'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 10m, exp_samples: [{labels: '{alertname="BatonBreakerTripped"}', value: 1}]}
+      - {expr: *firing, eval_time: 35m, exp_samples: []}
+
+  - name: a transaction waits
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_oldest_live_seconds{relayer="main"}', values: '0+60x60'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 25m, exp_samples: []}
+      - {expr: *firing, eval_time: 33m, exp_samples: [{labels: '{alertname="BatonTransactionStuck"}', value: 1}]}
+
+  - name: a burst is worked off, and then requests pile up
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_backlog{relayer="main", status="PENDING"}', values: '9000-400x20 1100+100x39'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 20m, exp_samples: []}
+      - {expr: *firing, eval_time: 30m, exp_samples: []}
+      - {expr: *firing, eval_time: 45m, exp_samples: [{labels: '{alertname="BatonBacklogGrowing"}', value: 1}]}
+
+  - name: transactions begin to fail
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_time_to_status_seconds_count{network="n", status="CONFIRMED"}', values: '0+100x60'}
+      - {series: 'baton_time_to_status_seconds_count{network="n", status="FAILED"}', values: '0+1x20 70+50x39'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 20m, exp_samples: []}
+      - {expr: *firing, eval_time: 35m, exp_samples: [{labels: '{alertname="BatonTransactionsFailing"}', value: 1}]}
+
+  - name: two replicas see one low balance
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_balance_low{relayer="main", address="0x1", instance="a"}', values: '0x9 1x50'}
+      - {series: 'baton_balance_low{relayer="main", address="0x1", instance="b"}', values: '0x9 1x50'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 11m, exp_samples: []}
+      - {expr: *firing, eval_time: 13m, exp_samples: [{labels: '{alertname="BatonBalanceLow"}', value: 1}]}
+
+  - name: a final transaction is undone
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_deep_reorgs_total{network="n"}', values: '0x9 1x50'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 10m, exp_samples: [{labels: '{alertname="BatonDeepReorg"}', value: 1}]}
+
+  - name: one endpoint fails, and then a replica loses the other
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_endpoint_healthy{network="n", endpoint="first", instance="a"}', values: '0x60'}
+      - {series: 'baton_endpoint_healthy{network="n", endpoint="second", instance="a"}', values: '1x19 0x40'}
+      - {series: 'baton_endpoint_healthy{network="n", endpoint="second", instance="b"}', values: '1x60'}
+      - {series: 'baton_rpc_calls_total{network="n", instance="a"}', values: '0+2x60'}
+      - {series: 'baton_rpc_calls_total{network="n", instance="b"}', values: '0+2x60'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 9m, exp_samples: []}
+      - {expr: *firing, eval_time: 15m, exp_samples: [{labels: '{alertname="BatonEndpointUnhealthy"}', value: 1}]}
+      - expr: *firing
+        eval_time: 24m
+        exp_samples:
+          - {labels: '{alertname="BatonEndpointUnhealthy"}', value: 1}
+          - {labels: '{alertname="BatonNetworkUnreachable"}', value: 1}
+
+  - name: a replica goes idle after a failed call
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_endpoint_healthy{network="n", endpoint="first", instance="a"}', values: '1x9 0x50'}
+      - {series: 'baton_rpc_calls_total{network="n", instance="a"}', values: '0+1x10 10x49'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 13m, exp_samples: []}
+      - {expr: *firing, eval_time: 30m, exp_samples: []}
