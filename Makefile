@@ -4,8 +4,10 @@ BIN := $(CURDIR)/bin
 PACKAGES := ./... ./e2e/...
 # The black-box tests mostly wait for blocks and timers, so many run at once.
 E2E := go test ./e2e -parallel 12 -timeout 15m
+# Programs that come from conda-forge.
+CONDA := kustomize=5.8.1 prometheus=2.34.0 vault=2.0.1
 
-.PHONY: build test unit e2e race lint proto proto-check bench chaos clean
+.PHONY: build test unit e2e test-integrations race lint proto proto-check bench chaos clean
 
 build:
 	go build -o $(BIN)/ ./cmd/...
@@ -17,6 +19,9 @@ unit:
 
 e2e: build bin/nats-server bin/grpcurl bin/nats bin/anvil
 	$(E2E) -count 1
+
+test-integrations: build bin/nats-server bin/kustomize bin/prometheus bin/vault
+	go test ./e2e/integration -parallel 4 -timeout 10m -count 1
 
 race: bin/nats-server bin/grpcurl bin/nats bin/anvil
 	go test -race -short -parallel 8 ./...
@@ -73,3 +78,14 @@ bin/nats-server: e2e/go.mod
 bin/anvil: e2e/package-lock.json
 	cd e2e && npm ci --ignore-scripts --no-audit --no-fund
 	mkdir -p bin && install -m 755 e2e/node_modules/@foundry-rs/anvil-*/bin/anvil $@
+
+# The stamp is named after the versions, so that only a change of them reinstalls.
+CONDA_STAMP := bin/conda/installed-$(shell echo $(CONDA) | tr ' =' '_-')
+
+$(CONDA_STAMP):
+	@command -v micromamba >/dev/null || { echo "Install micromamba first: it fetches $(CONDA) from conda-forge." >&2; exit 1; }
+	rm -rf bin/conda
+	micromamba create -y -q -p $(BIN)/conda --override-channels -c conda-forge $(CONDA)
+	touch $@
+bin/kustomize bin/prometheus bin/vault: $(CONDA_STAMP)
+	ln -sf conda/bin/$(@F) $@ && touch -c $@
