@@ -161,3 +161,6 @@ require (
 	gopkg.in/natefinch/lumberjack.v2 v2.2.1 // indirect
 	gopkg.in/yaml.v2 v2.4.0 // indirect
 )
+
+// One of the TypeScript example's npm packages ships Go source.
+ignore node_modules
