@@ -10,7 +10,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No submitter is running, so nothing is accepted or signed.
-          runbook: docs/runbook.md, section BatonSubmitterDown
+          runbook: docs/runbook.md
 
       - alert: BatonPollerDown
         expr: absent(baton_stranded_transactions{service="poller"})
@@ -18,7 +18,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No poller is running, so no transaction is confirmed or resubmitted.
-          runbook: docs/runbook.md, section BatonPollerDown
+          runbook: docs/runbook.md
 
       # Streams are left out, since every shutdown ends them with Unavailable.
       - alert: BatonAPIErrors
@@ -30,7 +30,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.grpc_service }} fail on Baton's side."
-          runbook: docs/runbook.md, section BatonAPIErrors
+          runbook: docs/runbook.md
 
       # The wait lets a rolling update pass, in which replicas disagree.
       - alert: BatonTransactionsStranded
@@ -39,7 +39,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The {{ $labels.service }}'s configuration lacks the key or network of {{ $value }} live transactions.
-          runbook: docs/runbook.md, section BatonTransactionsStranded
+          runbook: docs/runbook.md
 
   - name: baton-checks
     rules:
@@ -50,7 +50,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Signed transactions are waiting, and no check is running.
-          runbook: docs/runbook.md, section BatonChecksStalled
+          runbook: docs/runbook.md
 
       # This fires before the circuit breaker's default of five minutes is up.
       - alert: BatonChecksFailing
@@ -62,7 +62,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the checks on {{ $labels.network }} fail."
-          runbook: docs/runbook.md, section BatonChecksFailing
+          runbook: docs/runbook.md
 
       # A series that is born at 1 shows no increase, hence the second half.
       - alert: BatonChecksTerminated
@@ -74,14 +74,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A check on {{ $labels.network }} was unreadable, had no record, or ran out of retries.
-          runbook: docs/runbook.md, section BatonChecksTerminated
+          runbook: docs/runbook.md
 
       - alert: BatonBreakerTripped
         expr: sum by (network) (increase(baton_breaker_trips_total[15m])) > 0
         labels: {severity: critical}
         annotations:
           summary: The circuit breaker tripped on {{ $labels.network }}, which could not be read for too long.
-          runbook: docs/runbook.md, section BatonBreakerTripped
+          runbook: docs/runbook.md
 
   - name: baton-transactions
     rules:
@@ -92,7 +92,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The oldest live transaction of {{ $labels.relayer }} has waited {{ $value | humanizeDuration }}.
-          runbook: docs/runbook.md, section BatonTransactionStuck
+          runbook: docs/runbook.md
 
       # A burst that is being worked off is no cause for alarm, however large.
       - alert: BatonBacklogGrowing
@@ -103,7 +103,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.relayer }} takes requests faster than it signs them, and {{ $value }} are waiting."
-          runbook: docs/runbook.md, section BatonBacklogGrowing
+          runbook: docs/runbook.md
 
       - alert: BatonTransactionsFailing
         expr: |
@@ -114,7 +114,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the transactions on {{ $labels.network }} end as FAILED or EXPIRED."
-          runbook: docs/runbook.md, section BatonTransactionsFailing
+          runbook: docs/runbook.md
 
       - alert: BatonBalanceLow
         expr: max by (relayer, address) (baton_balance_low) == 1
@@ -122,7 +122,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The key {{ $labels.address }} of {{ $labels.relayer }} is running out of funds.
-          runbook: docs/runbook.md, section BatonBalanceLow
+          runbook: docs/runbook.md
 
   - name: baton-chains
     rules:
@@ -131,7 +131,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A reorg on {{ $labels.network }} undid a transaction that had been reported as final.
-          runbook: docs/runbook.md, section BatonDeepReorg
+          runbook: docs/runbook.md
 
       # An idle replica shows what it last saw, so only those that make calls count.
       - alert: BatonEndpointUnhealthy
@@ -143,7 +143,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The endpoint {{ $labels.endpoint }} of {{ $labels.network }} is failing, or serves another chain.
-          runbook: docs/runbook.md, section BatonEndpointUnhealthy
+          runbook: docs/runbook.md
 
       # One replica that is cut off is enough, since it may be the one that signs.
       - alert: BatonNetworkUnreachable
@@ -155,4 +155,4 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A replica has no healthy endpoint for {{ $labels.network }}.
-          runbook: docs/runbook.md, section BatonNetworkUnreachable
+          runbook: docs/runbook.md

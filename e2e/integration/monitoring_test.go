@@ -76,7 +76,7 @@ func checkRules(t *testing.T, p prometheus) {
 	for _, rule := range rules {
 		assert.Equal(t, "ok", rule.Health, "%s: %s", rule.Name, rule.LastError)
 		assert.Contains(t, []string{"warning", "critical"}, rule.Labels["severity"], rule.Name)
-		assert.Equal(t, "docs/runbook.md, section "+rule.Name, rule.Annotations["runbook"])
+		assert.True(t, strings.Contains(checkedIn(t, rule.Annotations["runbook"]), rule.Name), "the runbook lacks %s", rule.Name)
 		selectors := rule.selectors()
 		assert.NotEmpty(t, selectors, rule.Name)
 		for _, series := range selectors {
