@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"sync"
 	"testing"
 	"time"
@@ -74,25 +75,27 @@ func pending(t testing.TB, options rig.Options, backlog, arrivals int) figures {
 	return f
 }
 
-// gaps returns the seconds between each check's answers. The time before its
-// first and after its last count too if they are long, so a stall cannot hide.
+// gaps returns the seconds between each check's deliveries. A nak may have waited to
+// be sent, but the time that it names has not moved, so those times are as far apart
+// as the checks were. A long silence at either end counts too, so a stall cannot hide.
 func gaps(answers []rig.Answer, checks []int, began, ended time.Time) (gaps []float64) {
-	last := make(map[int]time.Time)
-	add := func(check int, at time.Time, whole bool) {
-		from, ok := last[check]
-		if !ok {
-			from = began
+	heard, due := make(map[int]time.Time), make(map[int]time.Time)
+	silence := func(from, to time.Time) {
+		if seconds := to.Sub(from).Seconds(); seconds > 1.3 {
+			gaps = append(gaps, seconds)
 		}
-		if gap := at.Sub(from).Seconds(); ok && whole || gap > 1 {
-			gaps = append(gaps, gap)
-		}
-		last[check] = at
 	}
 	for _, answer := range answers {
-		add(answer.Check, answer.At, true)
+		next := answer.At.Add(answer.Delay)
+		if last, ok := due[answer.Check]; ok {
+			gaps = append(gaps, next.Sub(last).Seconds())
+		} else {
+			silence(began, answer.At)
+		}
+		heard[answer.Check], due[answer.Check] = answer.At, next
 	}
 	for _, check := range checks {
-		add(check, ended, false)
+		silence(cmp.Or(heard[check], began), ended)
 	}
 	return gaps
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -115,5 +116,5 @@ func (tap *Tap) hear(msg *nats.Msg) {
 func (tap *Tap) Answers() []Answer {
 	tap.mu.Lock()
 	defer tap.mu.Unlock()
-	return tap.answers[:len(tap.answers):len(tap.answers)]
+	return slices.Clip(tap.answers)
 }

@@ -18,10 +18,10 @@ const (
 	maxGroupBytes = 8 << 20
 	// batchHeaderBytes is more than a batch adds to each of its messages.
 	batchHeaderBytes = 256
-	// beat is about how long the callers of one group take to come back for more.
-	beat = 2 * time.Millisecond
+	// maxReturn is the longest that a group waits for the last one's callers.
+	maxReturn = 8 * time.Millisecond
 	// lull is how long with no commit shows that the load has passed.
-	lull = 50 * time.Millisecond
+	lull = 100 * time.Millisecond
 )
 
 // Committer writes to one stream. Commits that arrive while a write is under way
@@ -33,10 +33,13 @@ type Committer struct {
 	mu      sync.Mutex
 	waiting []*Commit
 	writing bool
+	arrived chan struct{}
 }
 
 // NewCommitter returns a committer for a stream that allows atomic batches.
-func NewCommitter(js jetstream.JetStream) *Committer { return &Committer{js: js} }
+func NewCommitter(js jetstream.JetStream) *Committer {
+	return &Committer{js: js, arrived: make(chan struct{}, 1)}
+}
 
 // Commit is a run of messages that is stored whole or not at all.
 type Commit struct {
@@ -79,6 +82,10 @@ func (c *Committer) StartWithin(ctx context.Context, patience time.Duration, msg
 		c.writing = true
 		go c.drain()
 	}
+	select {
+	case c.arrived <- struct{}{}:
+	default:
+	}
 	return commit
 }
 
@@ -94,26 +101,56 @@ func (c *Commit) Wait() (uint64, error) {
 
 func (c *Committer) drain() {
 	for group := c.nextGroup(); len(group) > 0; group = c.nextGroup() {
+		began := time.Now()
 		c.write(group)
-		if len(group) > 1 {
-			c.gather()
+		c.gather(group, min(time.Since(began)/2, maxReturn))
+	}
+}
+
+// gather pauses under load, so that the next group is large: a batch costs a
+// single server several syncs whatever its size, and holds up its whole stream.
+// The callers who were in a hurry for the last group are likely to be back at
+// once, and get until grace to do so.
+func (c *Committer) gather(last []*Commit, grace time.Duration) {
+	began := time.Now()
+	hurried, _, _ := c.census()
+	expected := hurried + countHurried(last)
+	for {
+		hurried, total, patience := c.census()
+		switch {
+		case total >= MaxCommit/2, hurried > 0 && hurried >= expected:
+			return
+		case hurried > 0:
+			patience = grace
+		case len(last) == 1 && total > 0: // there is no load
+			return
+		}
+		select {
+		case <-c.arrived:
+		case <-time.After(patience - time.Since(began)):
+			return
 		}
 	}
 }
 
-// gather pauses under load, so that the next group is large. A batch costs a
-// single server several syncs whatever its size, and holds up its whole stream.
-func (c *Committer) gather() {
-	for began := time.Now(); ; {
-		time.Sleep(beat)
-		c.mu.Lock()
-		due := len(c.waiting) == 0 && time.Since(began) > lull || len(c.waiting) >= MaxCommit/2 ||
-			slices.ContainsFunc(c.waiting, func(commit *Commit) bool { return commit.patience <= time.Since(began) })
-		c.mu.Unlock()
-		if due {
-			return
+// census counts the waiting commits, and returns the least patience among them.
+func (c *Committer) census() (hurried, total int, patience time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	patience = lull
+	for _, commit := range c.waiting[:min(len(c.waiting), MaxCommit)] {
+		patience = min(patience, commit.patience)
+	}
+	return countHurried(c.waiting[:min(len(c.waiting), MaxCommit)]), len(c.waiting), patience
+}
+
+func countHurried(commits []*Commit) (count int) {
+	for _, commit := range commits {
+		if commit.patience == 0 {
+			count++
 		}
 	}
+	return count
 }
 
 // nextGroup takes as many waiting commits as fit in a batch. A subject can be

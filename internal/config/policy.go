@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ethereum/go-ethereum/accounts/abi"
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/crypto"
 )
@@ -74,17 +73,17 @@ func (v value) spendLimit() *SpendLimit {
 
 var (
 	hexSelector = regexp.MustCompile(`^0x[[:xdigit:]]{8}$`)
-	// unsized finds the short names of types, which hash to another selector.
-	unsized = regexp.MustCompile(`[(,](u?int|byte|u?fixed)[\[,)]`)
+	// canonical leaves out the short names of types, which hash to another selector.
+	canonical = regexp.MustCompile(`^[A-Za-z_$][\w$]*\(((address|bool|string|function|bytes\d*|u?int\d+|u?fixed\d+x\d+)\b|[(),]|\[\d*\])*\)$`)
 )
 
 func (v value) selector() Selector {
 	text := v.word(maxPathBytes)
 	signature := strings.ReplaceAll(text, ", ", ",")
-	switch _, err := abi.ParseSelector(signature); {
+	switch {
 	case hexSelector.MatchString(text):
 		return Selector(common.FromHex(text))
-	case err == nil && !unsized.MatchString(signature):
+	case canonical.MatchString(signature) && strings.Count(signature, "(") == strings.Count(signature, ")"):
 		return Selector(crypto.Keccak256([]byte(signature)))
 	case text != "":
 		v.failf(`must be 0x and 8 hex digits, or a signature with full type names and no others, such as "transfer(address,uint256)"`)

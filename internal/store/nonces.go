@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -18,6 +19,9 @@ import (
 // messages of the commit: the record, its nonce and its hash. The counter and
 // the spending take one each.
 const MaxAssign = (broker.MaxCommit - 2) / 3
+
+// assignPatience lets an Assign share the commit of the requests that come after it.
+const assignPatience = 5 * time.Millisecond
 
 // Counter is a key's next nonce, as one write left it.
 type Counter struct {
@@ -62,7 +66,7 @@ func (s *Store) Assign(ctx context.Context, counter Counter, next uint64, change
 		offsets[i], msgs = uint64(len(msgs)), append(msgs, more...)
 	}
 
-	first, err := s.committer.Start(ctx, msgs...).Wait()
+	first, err := s.committer.StartWithin(ctx, assignPatience, msgs...).Wait()
 	if err != nil {
 		return counter, err
 	}

@@ -57,7 +57,7 @@ func write(t *testing.T, s *Store, from Entry, to *record.Record) Entry {
 }
 
 func signed(entry Entry, nonce uint64) Change {
-	return Change{From: entry, To: lifecycle.Signed(entry.Record, nonce, &record.Attempt{Hash: []byte(entry.Id)}, time.Now())}
+	return Change{From: entry, To: lifecycle.Signed(entry.Record, nonce, &record.Attempt{PayloadVersion: 1, Hash: []byte(entry.Id)}, time.Now())}
 }
 
 func finish(t *testing.T, s *Store, entry Entry) Entry {
@@ -151,7 +151,8 @@ func TestWatchersAreToldOfAWriteInANewerFormat(t *testing.T) {
 	_, err = s.committer.Start(t.Context(), msg).Wait()
 	require.NoError(t, err)
 
-	for range watcher.Writes { //nolint:revive // it must close
+	for write := range watcher.Writes { // which must close
+		assert.Equal(t, entry.Revision, write.Revision)
 	}
 	assert.ErrorIs(t, s.Events(t.Context(), "", 0, func(Entry, Mark) error { return nil }), wire.ErrNewerFormat)
 }

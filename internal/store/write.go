@@ -18,9 +18,9 @@ import (
 const (
 	// maxConflicts is how many lost races Modify takes before it gives up.
 	maxConflicts = 16
-	// writePatience is how long a Write waits for others under load. Checks come in
+	// writePatience is how long a change to a record waits for others under load. Checks come in
 	// a steady trickle, which would otherwise keep the stream from accepting requests.
-	writePatience = 50 * time.Millisecond
+	writePatience = 30 * time.Millisecond
 )
 
 // Change is one conditional write. The store takes To over: it must be a new
@@ -36,13 +36,16 @@ type Change struct {
 // Write stores one change. It fails with broker.ErrConflict if the record has
 // been written since From.
 func (s *Store) Write(ctx context.Context, change Change) (Entry, error) {
-	return s.start(ctx, writePatience, change)()
+	return s.Start(ctx, change)()
 }
 
 // Start begins a Write and returns the function that waits for it. Writes are
 // stored in the order in which they were started.
 func (s *Store) Start(ctx context.Context, change Change) (wait func() (Entry, error)) {
-	return s.start(ctx, 0, change)
+	if change.From.Record == nil { // a caller is waiting to hear that it is accepted
+		return s.start(ctx, 0, change)
+	}
+	return s.start(ctx, writePatience, change)
 }
 
 func (s *Store) start(ctx context.Context, patience time.Duration, change Change) (wait func() (Entry, error)) {
