@@ -28,7 +28,7 @@ func TestOpenZeppelinsSDK(t *testing.T) {
 		"DOORBELL_CODE="+hexutil.Encode(devchain.Doorbell()), "DOORBELL_REASON="+devchain.DoorbellReason)
 	out, err := node.CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	assert.Regexp(t, `# pass [1-9]\d*\n# fail 0\n# cancelled 0\n# skipped 0`, string(out)) //nolint:misspell // Node's spelling
+	assert.Regexp(t, `# pass [1-9]\d*\n# fail 0\n# cancelled 0\n# skipped 0`, string(out))
 
 	assert.Equal(t, 1.0, s.Submitters[0].Metric("grpc_server_handled_total", `"SendTransaction"`, `"Unauthenticated"`),
 		"REST calls pass through gRPC's interceptors")

@@ -63,10 +63,26 @@ func (s *Server) guardRoutes(routes Routes) http.Handler {
 			routes.Refuse(w, err)
 			return
 		}
+		if !s.gate.TryRLock() {
+			routes.Refuse(w, apierror.Resume.New("this replica is shutting down: call again"))
+			return
+		}
+		defer s.gate.RUnlock()
 		ctx, cancel := context.WithTimeout(metadata.NewOutgoingContext(r.Context(), forwarded(r.Header)), requestTimeout)
 		defer cancel()
 		routes.ServeHTTP(w, r.WithContext(ctx))
 	})
+}
+
+// drainGateway refuses new requests and waits for those in hand. The listener
+// stays open, so that probes and scrapers are answered to the end.
+func (s *Server) drainGateway() {
+	ctx, drained := context.WithTimeout(context.Background(), drainTimeout)
+	go func() {
+		defer drained()
+		s.gate.Lock()
+	}()
+	<-ctx.Done()
 }
 
 // screen refuses what gRPC's interceptors cannot see: a caller with no certificate,

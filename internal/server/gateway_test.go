@@ -27,8 +27,9 @@ import (
 
 // gateway answers 200 to any request for which it can make a gRPC call.
 type gateway struct {
-	self   grpc.ClientConnInterface
-	before func()
+	self grpc.ClientConnInterface
+	// slow holds up a request for /api/v1/slow.
+	slow func()
 }
 
 func (*gateway) Register(grpc.ServiceRegistrar) {}
@@ -44,8 +45,8 @@ func (*gateway) Refuse(w http.ResponseWriter, err error) {
 }
 
 func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if g.before != nil {
-		g.before()
+	if r.URL.Path == "/api/v1/slow" {
+		g.slow()
 	}
 	if _, err := healthv1.NewHealthClient(g.self).Check(r.Context(), &healthv1.HealthCheckRequest{}); err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
@@ -138,11 +139,13 @@ func TestAGatewayNeedsTheClientCertificateThatProbesDoNot(t *testing.T) {
 
 func TestARequestInHandFinishesAtShutdown(t *testing.T) {
 	entered, release, answered := make(chan struct{}), make(chan struct{}), make(chan int, 1)
-	addr, stop := (&gateway{before: func() { close(entered); <-release }}).serve(t, server.Flags{})
-	go func() { answered <- ask(t, nil, http.MethodGet, "http://"+addr+"/api/v1/any", nil) }()
+	addr, stop := (&gateway{slow: func() { close(entered); <-release }}).serve(t, server.Flags{})
+	get := func(path string) int { return ask(t, nil, http.MethodGet, "http://"+addr+path, nil) }
+	go func() { answered <- get("/api/v1/slow") }()
 	<-entered
 	stop()
-	assert.Eventually(t, func() bool { return ask(t, nil, http.MethodGet, "http://"+addr+"/healthz", nil) == 0 }, time.Minute, 5*time.Millisecond)
+	assert.Eventually(t, func() bool { return get("/api/v1/any") == 403 }, time.Minute, 5*time.Millisecond, "new requests are refused")
+	assert.Equal(t, 503, get("/readyz"))
 	close(release)
 	assert.Equal(t, 200, <-answered)
 }

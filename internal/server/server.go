@@ -31,11 +31,9 @@ import (
 	"github.com/batonrelay/baton/internal/wire"
 )
 
-// How long HTTP requests in hand, and then gRPC calls, may take to finish at shutdown.
-const (
-	webDrainTimeout = 5 * time.Second
-	drainTimeout    = 10 * time.Second
-)
+// drainTimeout is how long a Gateway's requests in hand, and then gRPC's calls,
+// may take to finish at shutdown.
+const drainTimeout = 10 * time.Second
 
 // Env is what the services of one process share.
 type Env struct {
@@ -80,6 +78,8 @@ type Server struct {
 	// self reaches the gRPC server through pipe, without leaving the process.
 	pipe *bufconn.Listener
 	self *grpc.ClientConn
+	// gate is read-locked by each of a Gateway's requests, and locked for good at shutdown.
+	gate sync.RWMutex
 
 	opened chan struct{}
 	// stopping is set when shutdown begins, and draining ends when calls must.
@@ -167,7 +167,7 @@ func (s *Server) Run(ctx context.Context) error {
 
 	var serving sync.WaitGroup
 	defer serving.Wait()
-	defer func() { _ = s.web.Close() }()
+	defer s.closeWeb()
 	serving.Go(func() { fail(listenerError{s.web.Serve(s.httpListener)}) })
 	serving.Go(func() { fail(listenerError{s.grpc.Serve(s.pipe)}) })
 	serving.Go(func() { fail(listenerError{s.grpc.Serve(s.grpcListener)}) })
@@ -189,6 +189,14 @@ func (s *Server) Run(ctx context.Context) error {
 }
 
 type listenerError struct{ error }
+
+// closeWeb gives the last answers a moment to leave.
+func (s *Server) closeWeb() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = s.web.Shutdown(ctx)
+	_ = s.web.Close()
+}
 
 func (s *Server) open(ctx context.Context) error {
 	if err := s.env.Store.Open(ctx); err != nil {
@@ -216,10 +224,7 @@ func (s *Server) work(ctx context.Context) {
 	s.stopping.Store(true)
 	s.health.Shutdown()
 	time.Sleep(s.drainDelay)
-	// HTTP goes first, since its requests make gRPC calls.
-	patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), webDrainTimeout)
-	defer cancel()
-	_ = s.web.Shutdown(patience) // Run closes what is left
+	s.drainGateway() // first, since its requests make gRPC calls
 	s.drain()
 	defer time.AfterFunc(drainTimeout, s.grpc.Stop).Stop()
 	s.grpc.GracefulStop()
