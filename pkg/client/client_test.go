@@ -87,7 +87,7 @@ func TestListGoesOnPastAnEmptyPageAndAFailure(t *testing.T) {
 }
 
 func TestWatchResumesWithoutRepeatingAState(t *testing.T) {
-	s := &server{ends: confirmed, faults: []error{errAway, errAway}}
+	s := &server{ends: confirmed, faults: []error{errAway, status.Error(codes.Internal, "stream terminated by RST_STREAM")}}
 	var statuses []batonv1.TransactionStatus
 	for tx, err := range s.connect(t, client.WithRetryLimit(0)).Watch(t.Context(), "tx") {
 		require.NoError(t, err)
@@ -97,7 +97,7 @@ func TestWatchResumesWithoutRepeatingAState(t *testing.T) {
 }
 
 func TestWatchAllResumesFromItsHeaderAndThenFromEachEvent(t *testing.T) {
-	s := &server{faults: []error{errAway, errAway, refusal(codes.OutOfRange, "RESUME_TOKEN_EXPIRED", 0)}}
+	s := &server{faults: []error{errAway, nil, refusal(codes.OutOfRange, "RESUME_TOKEN_EXPIRED", 0)}}
 	var last error
 	for _, err := range s.connect(t).WatchAll(t.Context(), nil) {
 		last = err

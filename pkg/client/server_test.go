@@ -133,9 +133,9 @@ func (s *server) connect(t *testing.T, options ...client.Option) *client.Client 
 // TestMain gives the examples a server.
 func TestMain(m *testing.M) {
 	addr, stop := (&server{ends: confirmed}).start()
-	defer stop()
 	if err := os.Setenv("BATON_SERVER", addr); err != nil {
 		log.Fatal(err)
 	}
 	m.Run()
+	stop()
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 	"iter"
 
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/batonrelay/baton/pkg/batonv1"
@@ -43,16 +44,14 @@ func (c *Client) Watch(ctx context.Context, id string) iter.Seq2[*batonv1.Transa
 			}
 			for {
 				event, err := stream.Recv()
-				if errors.Is(err, io.EOF) && sequence > 0 {
-					return nil
-				} else if err != nil {
+				if err != nil {
 					return err
 				}
 				heard()
 				// A restored store can count lower, so only the same number is a repeat.
-				if tx := event.Transaction; tx.GetSequence() != sequence || tx.GetFinishedAt() != nil {
+				if tx := event.Transaction; tx.GetSequence() != sequence || final(tx) {
 					sequence = tx.GetSequence()
-					if !yield(tx, nil) || tx.GetFinishedAt() != nil {
+					if !yield(tx, nil) || final(tx) {
 						return nil
 					}
 				}
@@ -63,6 +62,9 @@ func (c *Client) Watch(ctx context.Context, id string) iter.Seq2[*batonv1.Transa
 		}
 	}
 }
+
+// final goes by the time and not the status, so it holds for statuses that are added later.
+func final(tx *batonv1.Transaction) bool { return tx.GetFinishedAt() != nil }
 
 // WatchAll yields every event of one relayer or of all, from now or from the
 // request's token, and ends only with an error. It reconnects until ctx ends,
@@ -108,7 +110,10 @@ func (c *Client) resume(ctx context.Context, follow func(ctx context.Context, he
 		if err == nil {
 			return nil
 		}
-		if failure := newError(status.Convert(err)); !failure.passing() || !c.sleep(ctx, failure, failure.pause(try)) {
+		failure := newError(status.Convert(err))
+		// A proxy that tires of a quiet stream resets it, which gRPC calls INTERNAL, or just ends it.
+		cut := failure.Code == codes.Internal && failure.Reason == "" || errors.Is(err, io.EOF)
+		if !cut && !failure.passing() || !c.sleep(ctx, failure, failure.pause(try)) {
 			return failure.under(ctx)
 		}
 	}
