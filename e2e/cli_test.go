@@ -2,8 +2,11 @@ package e2e
 
 import (
 	"os"
+	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
@@ -84,17 +87,21 @@ func TestCLISaysWhenAChangeCameTooLate(t *testing.T) {
 	require.Zero(t, s.Pollers[0].Stop())
 	s.Chain.Mine(1)
 	canceling := invokeBaton(s, "tx cancel --wait", txs[0].Id).prints("waiting for")
-	replacing := invokeBaton(s, "tx replace --wait", txs[1].Id, rig.Payment().To).prints("waiting for")
+	replace := "tx replace --wait " + txs[1].Id + " " + rig.Payment().To
+	replacing := invokeBaton(s, replace).prints("waiting for")
 	s.Pollers[0].Start()
 	assert.Contains(t, canceling.exits(6).stderr(), "too late")
 	assert.Contains(t, replacing.exits(6).stderr(), "version 1 ran")
+	invokeBaton(s, replace).exits(6)
 	s.Pollers[0].AwaitReady()
 }
 
 func TestCLIWatchesOutlastACrash(t *testing.T) {
 	s := start(t, rig.Options{})
 	feed := invokeBaton(s, "tx watch --json")
-	rig.Until(t, "the feed to open", func() bool { return s.Submitters[0].Metric("grpc_server_msg_received_total", `"WatchTransactions"`) == 1 })
+	rig.Until(t, "the feed to open", func() bool {
+		return s.Submitters[0].Metric("grpc_server_msg_received_total", `"WatchTransactions"`) == 1
+	})
 	sending := invokeBaton(s, "tx send --wait --json --value 1", rig.Payment().To).prints("SUBMITTED")
 	s.Submitters[0].Kill()
 	s.Chain.Mine(1)
@@ -125,6 +132,15 @@ func TestCLIControlsRelayersAndEscapesText(t *testing.T) {
 	assert.Regexp(t, `key0 +0x\w+ +\d+ ether +0 +1 `, invokeBaton(s, "relayer get main").exits(0).stdout())
 	assert.Regexp(t, `chain nonce +0\nnext nonce +1\n`, invokeBaton(s, "relayer repair main").exits(0).stdout())
 	assert.Contains(t, invokeBaton(s, "relayer list --retry-for 0s --server", rig.FreeAddr()).exits(1).stderr(), "connection refused")
+}
+
+func TestCLICommandsInTheDocsRun(t *testing.T) {
+	s := start(t, rig.Options{Period: time.Second})
+	page, err := os.ReadFile(filepath.Join(rig.Root(), "docs", "cli.md"))
+	require.NoError(t, err)
+	script := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(string(page))[1]
+	out := shell(t, "export BATON_SERVER="+s.Submitters[0].GRPCAddr+"\n"+strings.ReplaceAll(script, "dev", rig.Relayer))
+	assert.Regexp(t, `(?s)status +CONFIRMED.*ATTEMPT.*"request_id":"rent".*BALANCE`, out)
 }
 
 func TestCLICompletesAndKnowsItsVersion(t *testing.T) {

@@ -47,13 +47,24 @@ func (c *txReplace) Run(ctx context.Context, s *session) error {
 	if err == nil {
 		tx, err = s.Replace(ctx, &batonv1.ReplaceTransactionRequest{Id: tx.Id, Payload: &batonv1.ReplaceTransactionRequest_Evm{Evm: evm}})
 	}
-	version := tx.GetEvm().GetPayloadVersion()
+	version := latestVersion(tx)
 	return c.conclude(ctx, s, tx, err, func(tx *batonv1.Transaction) error {
 		if ran := tx.GetEvm().GetReceipt().GetPayloadVersion(); ran != 0 && ran != version {
 			return exit(exitTooLate, "version %d ran in place of version %d, and is %s", ran, version, record.StatusName(tx.Status))
 		}
 		return outcome(tx)
 	})
+}
+
+// latestVersion counts the replacements, since a mined transaction shows the version that ran.
+func latestVersion(tx *batonv1.Transaction) uint32 {
+	version := uint32(1)
+	for _, event := range tx.GetHistory() {
+		if event.Kind == batonv1.EventKind_EVENT_KIND_REPLACED {
+			version++
+		}
+	}
+	return max(version, tx.GetEvm().GetPayloadVersion())
 }
 
 type txBump struct {
