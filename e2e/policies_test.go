@@ -136,5 +136,20 @@ func TestALowBalanceShowsBeforeItStopsAnything(t *testing.T) {
 	assert.True(t, s.Describe().Keys[0].LowBalance)
 	rig.Until(t, "the metric", func() bool { return s.Submitters[0].Metric("baton_balance_low") == 1 })
 	assert.InEpsilon(t, 1e24, s.Submitters[0].Metric("baton_balance_wei", s.Key.Address.Hex()), 1e-9)
-	s.MineUntil(s.Send(rig.Payment()), confirmed)
+
+	tx, greedy := s.Await(s.Send(rig.Payment()), submitted), rig.Payment()
+	greedy.Value = "500000000000000000000000"
+	_, err := replace(s, tx, greedy)
+	require.NoError(t, err)
+	assert.Len(t, s.AwaitReason(tx, batonv1.Reason_REASON_INSUFFICIENT_FUNDS).GetEvm().Attempts, 1, "a replacement keeps to min_balance too")
+	assert.Equal(t, 1, s.Paid(s.MineUntil(tx, confirmed)))
+}
+
+func TestACallerCannotBumpANoopPastTheCap(t *testing.T) {
+	s := start(t, rig.Options{Policies: rig.Keys{"gas_price_cap": 5e9}})
+	payload := rig.Payment()
+	payload.GasPrice = "5000000000"
+	tx := s.AwaitAttempt(cancel(s, s.Await(s.Send(payload), submitted)), 2)
+	_, err := s.BumpTransaction(s.Ctx(), &batonv1.BumpTransactionRequest{Id: tx.Id})
+	refused(t, err, codes.FailedPrecondition, "CANNOT_CHANGE")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 
+	"github.com/batonrelay/baton/e2e/proxy"
 	"github.com/batonrelay/baton/e2e/rig"
 	"github.com/batonrelay/baton/pkg/batonv1"
 )
@@ -88,4 +89,21 @@ func TestBlobsAreMinedReplacedAndCanceledByTheirOwnRules(t *testing.T) {
 	assert.Equal(t, uint8(types.BlobTxType), onChain(s, tx).Type())
 	assert.Zero(t, s.Paid(tx))
 	paidOnceAtFirstAttempt(s, plain)
+
+	between := withBlob("03")
+	batch, err := s.BatchSendTransactions(s.Ctx(), &batonv1.BatchSendTransactionsRequest{Requests: []*batonv1.SendTransactionRequest{
+		rig.Request("", rig.Payment()), rig.Request("", between), rig.Request("", rig.Payment()),
+	}})
+	require.NoError(t, err)
+	for _, result := range batch.Results {
+		paidOnceAtFirstAttempt(s, result.GetTransaction())
+	}
+
+	// On a chain with no blobs the no-op is a plain one, and the same call without them is not the request.
+	s.Proxy.Inject(proxy.On(proxy.Send, proxy.When(func(call proxy.Call) bool { return len(call.Transaction().BlobHashes()) > 0 },
+		proxy.Answer(proxy.Refusal("what is this?")))))
+	s.MineUntil(cancel(s, s.AwaitReason(s.Send(between), batonv1.Reason_REASON_CHAIN_UNAVAILABLE)), canceled)
+	tx = s.AwaitReason(s.Send(between), batonv1.Reason_REASON_CHAIN_UNAVAILABLE)
+	s.Chain.Transfer(s.Key.PrivateKey, tx.GetEvm().GetNonce(), common.HexToAddress(between.To), big.NewInt(1))
+	assert.Equal(t, batonv1.Reason_REASON_NONCE_TAKEN, s.MineUntil(tx, failed).Reason)
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"regexp"
 	"strings"
 )
 
@@ -25,21 +26,27 @@ type Secret struct {
 	Value string
 }
 
+// usualVariable is a name that is unlikely to be a secret.
+var usualVariable = regexp.MustCompile(`^[A-Z]+(_[A-Z0-9]+)+$`)
+
 // Reveal reads the secret. A file loses one trailing newline, which editors add.
+// An error never quotes what may be the secret itself.
 func (s Secret) Reveal() (string, error) {
 	switch s.Type {
 	case SecretPlain:
 		return s.Value, nil
 	case SecretEnv:
 		value, ok := os.LookupEnv(s.Value)
-		if !ok {
+		if !ok && usualVariable.MatchString(s.Value) {
 			return "", fmt.Errorf("environment variable %s is not set", s.Value)
+		} else if !ok {
+			return "", errors.New("the environment variable that it names is not set")
 		}
 		return value, nil
 	case SecretFile:
 		data, err := ReadText(s.Value)
 		if err != nil {
-			return "", fmt.Errorf("secret file %s: %w", s.Value, err)
+			return "", fmt.Errorf("the secret file that it names: %w", err)
 		}
 		if line, ok := strings.CutSuffix(string(data), "\n"); ok {
 			return strings.TrimSuffix(line, "\r"), nil

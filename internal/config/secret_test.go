@@ -24,7 +24,7 @@ func TestReveal(t *testing.T) {
 		assert.Equal(t, want, got)
 	}
 	for secret, want := range map[Secret]string{
-		{SecretEnv, "BATON_TEST_UNSET"}: "BATON_TEST_UNSET is not set", {SecretFile, "absent"}: "secret file absent", {}: "type must be",
+		{SecretEnv, "BATON_TEST_UNSET"}: "BATON_TEST_UNSET is not set", {SecretFile, "absent"}: "file that it names: no such file", {SecretEnv, "hunter2"}: "variable that it names", {}: "type must be",
 	} {
 		_, err := secret.Reveal()
 		assert.ErrorContains(t, err, want)

@@ -50,6 +50,8 @@ type transaction struct {
 	Input *hexutil.Bytes  `json:"input"`
 	Gas   hexutil.Uint64  `json:"gas"`
 
+	Type           json.RawMessage   `json:"type"`
+	BlobHashes     []common.Hash     `json:"blobVersionedHashes"`
 	Authorizations []json.RawMessage `json:"authorizationList"`
 }
 
@@ -60,7 +62,17 @@ func (t transaction) call() *lifecycle.Call {
 	if t.Value == nil || t.Input == nil || json.Unmarshal(t.To, &to) != nil {
 		return nil
 	}
-	call := &lifecycle.Call{Value: t.Value.ToInt().Bytes(), Data: *t.Input}
+	call := &lifecycle.Call{Value: t.Value.ToInt().Bytes(), Data: *t.Input, BlobHashes: t.BlobHashes}
+	for _, raw := range t.Authorizations {
+		var authorization types.SetCodeAuthorization
+		if json.Unmarshal(raw, &authorization) != nil {
+			return nil
+		}
+		call.Authorizations = append(call.Authorizations, authorization)
+	}
+	if kind := string(t.Type); kind == `"0x3"` && len(t.BlobHashes) == 0 || kind == `"0x4"` && len(t.Authorizations) == 0 {
+		return nil
+	}
 	if to != nil {
 		call.To = to.Bytes()
 	}

@@ -21,7 +21,7 @@ type lists struct {
 
 // NewPayload stores a call.
 func NewPayload(call lifecycle.Call) (*record.Payload, error) {
-	payload := &record.Payload{To: call.To, Value: call.Value, Data: record.NewBlob(call.Data), SetsCode: len(call.Authorizations) > 0}
+	payload := &record.Payload{To: call.To, Value: call.Value, Data: record.NewBlob(call.Data), Authorizations: call.AuthorizationIDs()}
 	if len(call.AccessList)+len(call.Authorizations) > 0 {
 		encoded, err := rlp.EncodeToBytes(lists{call.AccessList, call.Authorizations})
 		if err != nil {

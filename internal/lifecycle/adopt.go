@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
@@ -41,7 +42,9 @@ func Explains(tx *record.Record, spender *Spender) bool {
 // versionOf returns the latest version of a payload that makes a call, or 0.
 func versionOf(tx *record.Record, call *Call) (version uint32) {
 	for i, payload := range tx.GetEvm().Payloads {
-		if call != nil && bytes.Equal(call.To, payload.To) && bytes.Equal(call.Value, payload.Value) && payload.Data.Holds(call.Data) {
+		if call != nil && bytes.Equal(call.To, payload.To) && bytes.Equal(call.Value, payload.Value) && payload.Data.Holds(call.Data) &&
+			slices.EqualFunc(call.AuthorizationIDs(), payload.Authorizations, bytes.Equal) &&
+			slices.EqualFunc(call.BlobHashes, payload.BlobHashes, func(a common.Hash, b []byte) bool { return bytes.Equal(a[:], b) }) {
 			version = uint32(i + 1)
 		}
 	}

@@ -105,11 +105,12 @@ func amendable(tx *record.Record) error {
 	return unmined(tx)
 }
 
+// bumpable holds even a no-op to the cap: only Baton's own repricing may pass it.
 func bumpable(tx *record.Record, rules Rules) error {
 	if exhausted(tx) {
 		return Refusal(fmt.Sprintf("the transaction has had its %d attempts", maxAttempts))
 	}
-	if limit := feeLimit(tx, rules); limit != nil && leastReplacement(tx).Fee().Cmp(limit) > 0 {
+	if limit := rules.GasPriceCap; limit != nil && leastReplacement(tx).Fee().Cmp(limit) > 0 {
 		return ErrAboveCap
 	}
 	return nil

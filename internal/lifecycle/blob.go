@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"math/big"
 	"slices"
+	"strings"
 
 	"github.com/ethereum/go-ethereum/params"
 
@@ -20,11 +21,9 @@ const errBlobSwitch Refusal = "once it is signed, a payload with blobs and one w
 // whether pricing it needs Market.BlobFee.
 func HasBlobs(tx *record.Record) bool { return len(tx.LatestPayload().GetBlobHashes()) > 0 }
 
-// withBlobs gives a draft its blobs and their fee cap. A no-op gets one empty
-// blob, if it has a blob transaction to replace.
-func withBlobs(attempt *record.Attempt, tx *record.Record, market Market) *record.Attempt {
-	rivals := slices.DeleteFunc(pooled(tx), func(a *record.Attempt) bool { return a.Blobs == 0 })
-	if attempt.Blobs = uint32(len(tx.Payload(attempt.PayloadVersion).GetBlobHashes())); attempt.Noop() && len(rivals) > 0 {
+// withBlobs gives a draft its blobs and their fee cap.
+func withBlobs(attempt *record.Attempt, tx *record.Record, market Market, rules Rules) *record.Attempt {
+	if attempt.Blobs = uint32(len(tx.Payload(attempt.PayloadVersion).GetBlobHashes())); attempt.Noop() && noopNeedsBlob(tx) {
 		attempt.Blobs = 1
 	}
 	if attempt.Blobs == 0 {
@@ -32,11 +31,31 @@ func withBlobs(attempt *record.Attempt, tx *record.Record, market Market) *recor
 	}
 	// Only the going fee is paid, and it can climb from 1 wei, so a floor costs nothing.
 	feeCap := highest(percent(market.BlobFee, 200), big.NewInt(params.GWei))
-	for _, rival := range rivals {
-		feeCap = highest(feeCap, outbid(rival, record.Wei(rival.BlobFeeCap)))
+	if limit := feeLimit(tx, rules); limit != nil && feeCap.Cmp(limit) > 0 {
+		feeCap = limit
+	}
+	for _, rival := range pooled(tx) {
+		if rival.Blobs > 0 {
+			feeCap = highest(feeCap, outbid(rival, record.Wei(rival.BlobFeeCap)))
+		}
 	}
 	attempt.BlobFeeCap = feeCap.Bytes()
 	return attempt
+}
+
+// noopNeedsBlob wants evidence that a pool holds our blobs, since a chain that has
+// none would refuse a no-op with one for ever.
+func noopNeedsBlob(tx *record.Record) bool {
+	return HasBlobs(tx) && slices.ContainsFunc(tx.GetEvm().Attempts, func(a *record.Attempt) bool {
+		return a.Blobs > 0 && a.Accepted || a.Blobs == 0 && strings.Contains(strings.ToLower(a.Error), "already reserved")
+	})
+}
+
+// WaitsForPool reports whether a transaction must not be broadcast until the one
+// before it is in a block. A node holds a key's blob transactions or its others,
+// never both, and a later nonce that got in first would keep an earlier one out.
+func WaitsForPool(tx, before *record.Record) bool {
+	return tx.Status == record.Sent && before.GetEvm().Inclusion == nil && (tx.Offer().Blobs > 0) != (before.Offer().Blobs > 0)
 }
 
 // outbid returns what replaces one of an attempt's fees.

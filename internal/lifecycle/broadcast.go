@@ -54,7 +54,7 @@ func Broadcast(tx *record.Record, hash []byte, reply Reply, now time.Time) *reco
 	case record.Answer_ANSWER_BUSY:
 		return delay(next, batonv1.Reason_REASON_NODE_BUSY, reply.Words, now)
 	case record.Answer_ANSWER_UNDERPRICED, record.Answer_ANSWER_REPLACEMENT_UNDERPRICED:
-		if next.Reason == batonv1.Reason_REASON_GAS_PRICE_CAP {
+		if limited(next) {
 			return next // which says more
 		}
 		return delay(next, batonv1.Reason_REASON_UNDERPRICED, reply.Words, now)
@@ -76,7 +76,7 @@ func lastWithHash(attempts []*record.Attempt, hash []byte) int {
 
 func accepted(tx *record.Record, i int, now time.Time) *record.Record {
 	attempt := tx.GetEvm().Attempts[i]
-	if attempt.Accepted && (!tx.Delayed() || tx.Reason == batonv1.Reason_REASON_GAS_PRICE_CAP) {
+	if attempt.Accepted && (!tx.Delayed() || limited(tx)) {
 		return tx // the same bytes again: only the clock moves
 	}
 	attempt.Accepted, tx.Status = true, record.Submitted

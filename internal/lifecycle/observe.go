@@ -65,10 +65,20 @@ type Spender struct {
 type Call struct {
 	To, Value, Data []byte
 
-	// These are set only on a call that is to be signed.
-	AccessList     types.AccessList
 	Authorizations []types.SetCodeAuthorization
-	Sidecar        *types.BlobTxSidecar
+	// BlobHashes is set on a call that was found in a block.
+	BlobHashes []common.Hash
+	// These are set on a call that is to be signed.
+	AccessList types.AccessList
+	Sidecar    *types.BlobTxSidecar
+}
+
+// AuthorizationIDs tells a call's authorizations from any others.
+func (c Call) AuthorizationIDs() (ids [][]byte) {
+	for _, a := range c.Authorizations {
+		ids = append(ids, append(a.SigHash().Bytes(), a.R.Bytes()...))
+	}
+	return ids
 }
 
 // Observer reads what Next needs and no more. It spaces the costly reads by

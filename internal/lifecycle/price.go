@@ -46,7 +46,9 @@ func openingPrice(tx *record.Record, market Market, rules Rules) *record.Price {
 	return quote(paceOf(tx), (!rules.EIP1559 || market.BaseFee == nil) && mayBeLegacy(tx), market, rules.MinTip)
 }
 
-func mayBeLegacy(tx *record.Record) bool { return !HasBlobs(tx) && !tx.LatestPayload().GetSetsCode() }
+func mayBeLegacy(tx *record.Record) bool {
+	return !HasBlobs(tx) && len(tx.LatestPayload().GetAuthorizations()) == 0
+}
 
 // feeLimit is nil for a no-op: it may exceed the cap, since it frees the key.
 func feeLimit(tx *record.Record, rules Rules) *big.Int {

@@ -35,8 +35,18 @@ func Urgent(tx *record.Record) bool {
 		return false
 	}
 	evm := tx.GetEvm()
-	capped := tx.Reason == batonv1.Reason_REASON_GAS_PRICE_CAP
-	return evm.BumpRequested || evm.Reorged || !capped && (needsNewContent(tx) || refusedAsCheap(tx))
+	return evm.BumpRequested || evm.Reorged || !limited(tx) && (needsNewContent(tx) || refusedAsCheap(tx))
+}
+
+// limited reports whether a policy kept the last resubmission from being signed.
+func limited(tx *record.Record) bool {
+	return tx.Reason == batonv1.Reason_REASON_GAS_PRICE_CAP || tx.Reason == batonv1.Reason_REASON_SPEND_LIMIT
+}
+
+// Withhold is for an attempt that a policy forbids. The stored bytes go out again,
+// and the next try comes after a window.
+func Withhold(tx *record.Record, reason batonv1.Reason, message string, now time.Time) *record.Record {
+	return delay(resend(tx.Clone()), reason, message, now)
 }
 
 // Due reports whether a transaction needs the submitter.
@@ -55,7 +65,7 @@ func Due(tx *record.Record, at Standing, rules Rules, now time.Time) bool {
 // needsNewContent reports whether the latest attempt no longer says what is wanted.
 func needsNewContent(tx *record.Record) bool {
 	if wantsNoop(tx) {
-		return !tx.LatestAttempt().Noop()
+		return !tx.LatestAttempt().Noop() || tx.LatestAttempt().Blobs == 0 && noopNeedsBlob(tx)
 	}
 	return tx.LatestAttempt().PayloadVersion != tx.Version()
 }
@@ -119,11 +129,13 @@ func Resubmit(tx *record.Record, c Conditions, rules Rules, now time.Time) Plan 
 		}
 		return Plan{Write: resend(tx.Clone())}
 	}
-	price := reprice(tx, c.Market, rules)
-	if price == nil {
-		return Plan{Write: delay(resend(tx.Clone()), batonv1.Reason_REASON_GAS_PRICE_CAP, ErrAboveCap.Error(), now)}
+	if price := reprice(tx, c.Market, rules); price != nil {
+		attempt, limit := withBlobs(draft(tx, price, c.Head), tx, c.Market, rules), feeLimit(tx, rules)
+		if limit == nil || record.Wei(attempt.BlobFeeCap).Cmp(limit) <= 0 {
+			return Plan{Sign: attempt}
+		}
 	}
-	return Plan{Sign: withBlobs(draft(tx, price, c.Head), tx, c.Market)}
+	return Plan{Write: Withhold(tx, batonv1.Reason_REASON_GAS_PRICE_CAP, ErrAboveCap.Error(), now)}
 }
 
 // wantsNewAttempt reports whether signing again could help. If not, the stored

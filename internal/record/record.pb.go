@@ -736,8 +736,9 @@ type Payload struct {
 	// A digest of the payload as the caller gave it.
 	Fingerprint []byte `protobuf:"bytes,7,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
 	// The RLP of its access list and its authorizations, if it has either.
-	Lists    *Blob `protobuf:"bytes,8,opt,name=lists,proto3" json:"lists,omitempty"`
-	SetsCode bool  `protobuf:"varint,9,opt,name=sets_code,json=setsCode,proto3" json:"sets_code,omitempty"`
+	Lists *Blob `protobuf:"bytes,8,opt,name=lists,proto3" json:"lists,omitempty"`
+	// The hash that each of its authorizations signs, and the signature's R.
+	Authorizations [][]byte `protobuf:"bytes,9,rep,name=authorizations,proto3" json:"authorizations,omitempty"`
 	// The RLP of its EIP-4844 sidecar, and that one's versioned hashes.
 	Sidecar       *Blob    `protobuf:"bytes,10,opt,name=sidecar,proto3" json:"sidecar,omitempty"`
 	BlobHashes    [][]byte `protobuf:"bytes,11,rep,name=blob_hashes,json=blobHashes,proto3" json:"blob_hashes,omitempty"`
@@ -831,11 +832,11 @@ func (x *Payload) GetLists() *Blob {
 	return nil
 }
 
-func (x *Payload) GetSetsCode() bool {
+func (x *Payload) GetAuthorizations() [][]byte {
 	if x != nil {
-		return x.SetsCode
+		return x.Authorizations
 	}
-	return false
+	return nil
 }
 
 func (x *Payload) GetSidecar() *Blob {
@@ -1903,7 +1904,7 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\x04hint\x18\a \x01(\v2\x13.baton.v1.NonceHintR\x04hint\x12%\n" +
 	"\x0ebump_requested\x18\b \x01(\bR\rbumpRequested\x12\x18\n" +
 	"\areorged\x18\t \x01(\bR\areorgedB\b\n" +
-	"\x06_nonce\"\xee\x02\n" +
+	"\x06_nonce\"\xf9\x02\n" +
 	"\aPayload\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\fR\x02to\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\"\n" +
@@ -1912,8 +1913,8 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\x05speed\x18\x05 \x01(\x0e2\x0f.baton.v1.SpeedR\x05speed\x12%\n" +
 	"\x05price\x18\x06 \x01(\v2\x0f.baton.v1.PriceR\x05price\x12 \n" +
 	"\vfingerprint\x18\a \x01(\fR\vfingerprint\x12$\n" +
-	"\x05lists\x18\b \x01(\v2\x0e.baton.v1.BlobR\x05lists\x12\x1b\n" +
-	"\tsets_code\x18\t \x01(\bR\bsetsCode\x12(\n" +
+	"\x05lists\x18\b \x01(\v2\x0e.baton.v1.BlobR\x05lists\x12&\n" +
+	"\x0eauthorizations\x18\t \x03(\fR\x0eauthorizations\x12(\n" +
 	"\asidecar\x18\n" +
 	" \x01(\v2\x0e.baton.v1.BlobR\asidecar\x12\x1f\n" +
 	"\vblob_hashes\x18\v \x03(\fR\n" +

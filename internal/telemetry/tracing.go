@@ -3,8 +3,10 @@ package telemetry
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/url"
 	"time"
 
@@ -45,7 +47,14 @@ func NewTracing(endpoint, service string, log *slog.Logger) (*Tracing, error) {
 	if err != nil {
 		return nil, err
 	}
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { log.Warn("cannot export spans", "error", err) }))
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
+		// The exporter's own words quote the URL and the collector's reply.
+		var cause any = "the collector refused them or did not answer"
+		if unreachable, ok := errors.AsType[*net.OpError](err); ok {
+			cause = unreachable
+		}
+		log.Warn("cannot export spans", "endpoint", config.Redact(endpoint), "error", cause)
+	}))
 	return &Tracing{provider: sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(identity))}, nil
 }
 

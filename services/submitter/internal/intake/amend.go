@@ -58,6 +58,11 @@ func (in *Intake) Replace(ctx context.Context, id string, replacement *batonv1.E
 		if err := key.Relayer.Allow(payload, callOf(payload)); err != nil {
 			return nil, err
 		}
+		if added := record.Wei(payload.Value); added.Sub(added, record.Wei(tx.LatestPayload().Value)).Sign() > 0 {
+			if err := in.withinLimit(ctx, key.Relayer, added); err != nil {
+				return nil, err
+			}
+		}
 		switch err := simulate(ctx, key, payload); {
 		case err == nil:
 			return lifecycle.Replace(tx, payload, key.Relayer.Rules, time.Now())

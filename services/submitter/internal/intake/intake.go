@@ -175,7 +175,7 @@ func (in *Intake) vet(ctx context.Context, it *item, patience time.Time) error {
 	if err := r.Allow(it.request.Payload, callOf(it.request.Payload)); err != nil {
 		return err
 	}
-	if err := in.withinLimit(ctx, r, it.request.Payload); err != nil {
+	if err := in.withinLimit(ctx, r, record.Wei(it.request.Payload.Value)); err != nil {
 		return err
 	}
 	if it.key, err = in.backlog.reserve(r, it.request.OrderingKey); err != nil {

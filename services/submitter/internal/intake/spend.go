@@ -6,16 +6,15 @@ import (
 	"time"
 
 	"github.com/batonrelay/baton/internal/apierror"
-	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/services/submitter/internal/relayer"
 )
 
 // spentAge is how long a replica goes by its last look at a relayer's spending.
 const spentAge = 100 * time.Millisecond
 
-// withinLimit refuses a request that spend_limit has no room for. It only saves
+// withinLimit refuses a value that spend_limit has no room for. It only saves
 // the caller a wait: the limit is kept where requests are signed and fees are known.
-func (in *Intake) withinLimit(ctx context.Context, r *relayer.Relayer, payload *record.Payload) error {
+func (in *Intake) withinLimit(ctx context.Context, r *relayer.Relayer, value *big.Int) error {
 	limit := r.Policies.SpendLimit
 	if limit == nil {
 		return nil
@@ -31,7 +30,7 @@ func (in *Intake) withinLimit(ctx context.Context, r *relayer.Relayer, payload *
 		return err
 	}
 	promised := new(big.Int).Add(spent, in.store.Live().QueuedValue(r.ID))
-	if new(big.Int).Add(promised, record.Wei(payload.Value)).Cmp(limit.Amount) < 0 {
+	if new(big.Int).Add(promised, value).Cmp(limit.Amount) < 0 {
 		return nil
 	}
 	return apierror.SpendLimit.New("policy spend_limit: %s of %s wei for each %s are signed for or waiting", promised, limit.Amount, limit.Window).

@@ -53,8 +53,8 @@ func newReceiver(n *config.Notification) (*receiver, error) {
 	}
 	key, err := n.SigningKey.Reveal()
 	switch {
-	case err != nil: // which quotes the variable or the path, where the key may have been pasted
-		return nil, fmt.Errorf("signing_key: its %s value names nothing that can be read", n.SigningKey.Type)
+	case err != nil:
+		return nil, fmt.Errorf("signing_key: %w", err)
 	case len(key) < minKeyLength:
 		return nil, fmt.Errorf("signing_key: must be at least %d characters long", minKeyLength)
 	case strings.HasPrefix(key, encodedKeyPrefix):

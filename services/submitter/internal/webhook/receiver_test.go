@@ -66,7 +66,7 @@ func TestBadKeysAreRefusedWithoutBeingShown(t *testing.T) {
 	for want, key := range map[string]config.Secret{
 		"at least 32":     {Type: config.SecretPlain, Value: "hunter2"},
 		"must be base64":  {Type: config.SecretPlain, Value: "whsec_hunter2!" + plainKey},
-		"env value names": {Type: config.SecretEnv, Value: "hunter2"},
+		"variable that it names": {Type: config.SecretEnv, Value: "hunter2"},
 	} {
 		_, err := newReceiver(&config.Notification{SigningKey: &key})
 		require.ErrorContains(t, err, want)

@@ -179,6 +179,9 @@ func (a *assigner) begin(ctx context.Context) (*turn, error) {
 		}
 		a.counter, a.ledger = &counter, newLedger(a.key.Line)
 	}
+	if a.repriced.Swap(false) {
+		a.ledger = newLedger(a.key.Line)
+	}
 	view, err := a.chain.Recent(ctx)
 	if err != nil {
 		return nil, unreachable(err)
@@ -289,13 +292,5 @@ func (a *assigner) afford(ctx context.Context, t *turn, call lifecycle.Call, att
 	}
 	cost := maxCost(call.Value, attempt)
 	cost.Add(cost, l1Fee)
-
-	reserve := a.key.Relayer.Policies.MinBalance
-	needed := new(big.Int).Add(cost, a.ledger.total)
-	if needed.Add(needed, reserve).Cmp(t.balance) <= 0 {
-		return cost, nil
-	}
-	return nil, obstacle{batonv1.Reason_REASON_INSUFFICIENT_FUNDS, fmt.Errorf(
-		"%s has %s wei and needs %s: %s for the next request, %s for those in flight and %s for min_balance",
-		a.key.Address, t.balance, needed, cost, a.ledger.total, reserve)}
+	return cost, a.covered(t.balance, cost, a.ledger)
 }

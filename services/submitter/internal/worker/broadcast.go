@@ -103,6 +103,13 @@ func (b *broadcaster) offer(ctx context.Context, p *pass, line []store.Entry) (_
 			b.note(ctx, p, entry, lifecycle.Expire)
 			continue
 		}
+		if before := b.key.Line.Signed(entry.Nonce()-1, entry.Nonce(), 1); len(before) > 0 && lifecycle.WaitsForPool(entry.Record, before[0].Record) {
+			b.note(ctx, p, entry, func(tx *record.Record, now time.Time) *record.Record {
+				return lifecycle.Delay(tx, batonv1.Reason_REASON_NODE_BUSY, "a pool cannot hold a key's blob transactions beside its others", now)
+			})
+			line = nil
+			break
+		}
 		signed, err := b.encode(ctx, entry.Record, entry.Offer())
 		if store.Unreadable(err) {
 			b.note(ctx, p, entry, func(tx *record.Record, now time.Time) *record.Record {

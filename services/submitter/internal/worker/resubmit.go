@@ -17,6 +17,7 @@ import (
 	"github.com/batonrelay/baton/internal/queue"
 	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/pkg/batonv1"
 )
 
 const (
@@ -122,6 +123,7 @@ func (w *Worker) resubmit(ctx context.Context, entry store.Entry, budget *rate.L
 		if _, err = w.store.Write(ctx, change); err != nil && !errors.Is(err, broker.ErrConflict) {
 			return err
 		} else if err == nil && next.Undelivered() {
+			w.repriced.Store(true)
 			w.log.Info("resubmitting", "transaction", next.Id, "nonce", next.Nonce(), "attempts", len(next.GetEvm().Attempts))
 			return nil // the broadcaster has it now
 		}
@@ -152,6 +154,12 @@ func (w *Worker) carryOut(ctx context.Context, tx *record.Record, plan lifecycle
 	call, givenUp, err := w.vet(ctx, tx)
 	if errors.Is(err, errVetoed) {
 		return givenUp, nil
+	} else if err != nil {
+		return nil, err
+	}
+	err = w.permit(ctx, tx, attempt)
+	if blocker, ok := errors.AsType[obstacle](err); ok && blocker.reason == batonv1.Reason_REASON_SPEND_LIMIT {
+		return lifecycle.Withhold(tx, blocker.reason, blocker.Error(), time.Now()), nil
 	} else if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/big"
 
@@ -32,20 +33,59 @@ func (w *Worker) withinLimit(spending *store.Spending, amount *big.Int) error {
 		"policy spend_limit: %s of %s wei are used in the last %s, and this needs %s", spent, limit.Amount, limit.Window, amount)}
 }
 
-// addedCost is how much more a transaction can cost for its latest attempt. Only
-// one attempt can be mined, so the dearest of the others is counted already.
-func addedCost(tx *record.Record) *big.Int {
-	dearest, latest := new(big.Int), new(big.Int)
-	for _, attempt := range tx.GetEvm().Attempts {
-		if latest.Cmp(dearest) > 0 {
-			dearest = latest
+// addedCost is how much more a transaction can cost with one more attempt. Only
+// one can be mined, so the dearest of the others is counted already.
+func addedCost(tx *record.Record, others []*record.Attempt, attempt *record.Attempt) *big.Int {
+	cost := func(a *record.Attempt) *big.Int { return maxCost(tx.Payload(a.PayloadVersion).GetValue(), a) }
+	added := cost(attempt)
+	for _, other := range others {
+		if more := new(big.Int).Sub(cost(attempt), cost(other)); more.Cmp(added) < 0 {
+			added = more
 		}
-		latest = maxCost(tx.Payload(attempt.PayloadVersion).GetValue(), attempt)
 	}
-	if latest.Cmp(dearest) < 0 {
+	if added.Sign() < 0 {
 		return new(big.Int)
 	}
-	return latest.Sub(latest, dearest)
+	return added
+}
+
+// permit returns an obstacle if one more attempt of a payload would break
+// spend_limit or min_balance.
+func (w *Worker) permit(ctx context.Context, tx *record.Record, attempt *record.Attempt) error {
+	added := addedCost(tx, tx.GetEvm().Attempts, attempt)
+	spending, err := w.spending(ctx)
+	if err != nil {
+		return err
+	}
+	reserve := w.key.Relayer.Policies.MinBalance
+	if err := w.withinLimit(spending, added); err != nil || reserve.Sign() == 0 || added.Sign() == 0 {
+		return err
+	}
+
+	view, err := w.chain.Recent(ctx)
+	if err != nil {
+		return err
+	}
+	mined, errMined := view.Nonce(ctx, w.key.Address)
+	balance, errBalance := view.Balance(ctx, w.key.Address)
+	if err := errors.Join(errMined, errBalance); err != nil {
+		return err
+	}
+	owed := newLedger(w.key.Line)
+	owed.settle(mined)
+	return w.covered(balance, added, owed)
+}
+
+// covered returns an obstacle unless a balance covers a cost, the ledger and min_balance.
+func (w *Worker) covered(balance, cost *big.Int, owed ledger) error {
+	reserve := w.key.Relayer.Policies.MinBalance
+	needed := new(big.Int).Add(cost, owed.total)
+	if needed.Add(needed, reserve).Cmp(balance) <= 0 {
+		return nil
+	}
+	return obstacle{batonv1.Reason_REASON_INSUFFICIENT_FUNDS, fmt.Errorf(
+		"%s has %s wei and needs %s: %s for the next signature, %s for those in flight and %s for min_balance",
+		w.key.Address, balance, needed, cost, owed.total, reserve)}
 }
 
 // charge returns the change that stores a resubmission, with what it adds to the
@@ -59,7 +99,7 @@ func (w *Worker) charge(ctx context.Context, entry store.Entry, next *record.Rec
 	if spending == nil {
 		return change, err
 	}
-	added := addedCost(next)
+	added := addedCost(next, entry.GetEvm().GetAttempts(), next.LatestAttempt())
 	if err := w.withinLimit(spending, added); err != nil && !next.LatestAttempt().Noop() {
 		return change, err
 	}

@@ -48,6 +48,8 @@ type Worker struct {
 	undone prometheus.Counter
 
 	minimum atomic.Pointer[namedMinimum]
+	// repriced tells the assigner that its ledger is out of date.
+	repriced atomic.Bool
 }
 
 type namedMinimum struct {
