@@ -4,6 +4,9 @@ BIN := $(CURDIR)/bin
 PACKAGES := ./... ./e2e/...
 # The black-box tests mostly wait for blocks and timers, so many run at once.
 E2E := go test ./e2e -parallel 12 -timeout 15m
+# Those that have the most going on at once inside Baton.
+RACY := AcrossReplicas|Batch|Burst|Watch|FollowHeads|Crowded|Cancel|Reorg|Gap|Sweep|Tombstone|SIGTERM|Freeze|Trace|Limited|Webhook|REST
+TS := examples/typescript/node_modules/.package-lock.json
 # Programs that come from conda-forge.
 CONDA := kustomize=5.8.1 prometheus=2.34.0 vault=2.0.1
 
@@ -17,7 +20,7 @@ test: unit e2e
 unit:
 	go test -parallel 8 ./...
 
-e2e: build bin/nats-server bin/grpcurl bin/nats bin/anvil
+e2e: build bin/nats-server bin/grpcurl bin/nats bin/anvil $(TS)
 	$(E2E) -count 1
 
 test-integrations: build bin/nats-server bin/kustomize bin/prometheus bin/vault
@@ -26,14 +29,16 @@ test-integrations: build bin/nats-server bin/kustomize bin/prometheus bin/vault
 race: bin/nats-server bin/grpcurl bin/nats bin/anvil
 	go test -race -short -parallel 8 ./...
 	go build -race -o $(BIN)/race/ ./cmd/...
-	$(E2E) -count 1 -parallel 6 -short -bin $(BIN)/race
+	$(E2E) -count 1 -parallel 4 -run '$(RACY)' -bin $(BIN)/race
 
-lint: bin/golangci-lint
+lint: bin/golangci-lint bin/anvil $(TS)
 	go vet $(PACKAGES)
 	bin/golangci-lint run $(PACKAGES)
 	for module in tools/protogen e2e/bench/txmgr; do \
 		(cd $$module && export GOWORK=off && go vet ./... && $(BIN)/golangci-lint run ./...) || exit 1; \
 	done
+	cd e2e && npm run lint
+	cd examples/typescript && npm run lint
 
 proto: bin/buf bin/protoc-gen-go
 	bin/buf format -w proto
@@ -52,7 +57,9 @@ chaos: build bin/nats-server bin/geth
 	go test ./e2e -run '^TestChaos$$' -count 1 -v -timeout 20m -chaos.full $(if $(SEED),-chaos.seed $(SEED))
 
 clean:
-	rm -rf bin dist e2e/node_modules
+	rm -rf bin dist e2e/node_modules examples/typescript/node_modules examples/typescript/generated
+
+include dist.mk
 
 # Each tool has a module of its own, outside the workspace, so that its
 # dependencies do not raise Baton's.
@@ -78,6 +85,9 @@ bin/nats-server: e2e/go.mod
 bin/anvil: e2e/package-lock.json
 	cd e2e && npm ci --ignore-scripts --no-audit --no-fund
 	mkdir -p bin && install -m 755 e2e/node_modules/@foundry-rs/anvil-*/bin/anvil $@
+
+$(TS): examples/typescript/package-lock.json
+	cd examples/typescript && npm ci --ignore-scripts --no-audit --no-fund
 
 # The stamp is named after the versions, so that only a change of them reinstalls.
 CONDA_STAMP := bin/conda/installed-$(shell echo $(CONDA) | tr ' =' '_-')

@@ -7,7 +7,7 @@ PLATFORMS ?= linux-amd64 linux-arm64 darwin-amd64 darwin-arm64
 dist:
 	rm -rf dist && mkdir dist
 	$(MAKE) $(PLATFORMS:%=dist/baton-$(VERSION)-%.tar.gz)
-	cd dist && $(firstword $(shell command -v sha256sum) shasum) $(if $(shell command -v sha256sum),,-a 256) *.tar.gz > SHA256SUMS
+	cd dist && $(or $(shell command -v sha256sum),shasum -a 256) *.tar.gz > SHA256SUMS
 
 release = GOWORK=off CGO_ENABLED=0 GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) go
 folder = dist/baton-$(VERSION)-$*

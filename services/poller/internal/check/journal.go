@@ -64,6 +64,9 @@ func NewJournal(log *slog.Logger, registry prometheus.Registerer) *Journal {
 
 // Reporter returns the function that a network's checks are reported to.
 func (j *Journal) Reporter(network string) func(queue.Outcome) {
+	for _, outcome := range []string{"final", "not_yet_final", "error", "terminated"} {
+		j.checks.WithLabelValues(network, outcome) // so that the first one shows as an increase
+	}
 	return func(o queue.Outcome) {
 		outcome, level := "error", slog.LevelDebug
 		switch {

@@ -64,8 +64,8 @@ func TestWithNoKeyOnlyTheURLAuthenticates(t *testing.T) {
 
 func TestBadKeysAreRefusedWithoutBeingShown(t *testing.T) {
 	for want, key := range map[string]config.Secret{
-		"at least 32":     {Type: config.SecretPlain, Value: "hunter2"},
-		"must be base64":  {Type: config.SecretPlain, Value: "whsec_hunter2!" + plainKey},
+		"at least 32":            {Type: config.SecretPlain, Value: "hunter2"},
+		"must be base64":         {Type: config.SecretPlain, Value: "whsec_hunter2!" + plainKey},
 		"variable that it names": {Type: config.SecretEnv, Value: "hunter2"},
 	} {
 		_, err := newReceiver(&config.Notification{SigningKey: &key})

@@ -132,7 +132,8 @@ func (a *assigner) assign(ctx context.Context, queued []store.Entry) (done int, 
 		var next *record.Record
 		if next, err = a.take(ctx, t, entry.Record); err != nil {
 			break
-		} else if next.Final() {
+		}
+		if next.Final() {
 			ended = append(ended, store.Change{From: entry, To: next})
 		} else {
 			signed = append(signed, store.Change{From: entry, To: next})
