@@ -153,11 +153,12 @@ func (a *assigner) full(t *turn) bool {
 // findGap repairs a key that is full of nonces which no live transaction has, and
 // so which no check would notice.
 func (a *assigner) findGap(ctx context.Context, t *turn) (err error) {
-	if !a.full(t) || len(a.key.Line.Signed(t.mined, math.MaxUint64, 1)) > 0 {
+	switch {
+	case !a.full(t) || len(a.key.Line.Signed(t.mined, math.MaxUint64, 1)) > 0:
 		a.hollowSince = time.Time{}
-	} else if a.hollowSince.IsZero() {
+	case a.hollowSince.IsZero():
 		a.hollowSince = time.Now()
-	} else if time.Since(a.hollowSince) > gapPatience {
+	case time.Since(a.hollowSince) > gapPatience:
 		a.hollowSince = time.Time{}
 		_, err = a.Repair(ctx, false)
 	}
