@@ -131,7 +131,7 @@ func TestPlantedSecretsAppearNowhere(t *testing.T) {
 	})
 	s.Proxies[1].Inject(proxy.Answer(proxy.Refusal("project PLANTEDpath has no key PLANTEDquery")))
 	unsigned := s.Await(s.Send(rig.Payment()), failed)
-	require.Contains(t, unsigned.Message, "has no key")
+	require.Regexp(t, "has no key|denied", unsigned.Message)
 
 	checked, _ := s.CheckNow(s.Ctx(), &batonv1.CheckNowRequest{Id: tx.Id})
 	_, errRepair := s.RepairNonces(s.Ctx(), &batonv1.RepairNoncesRequest{RelayerId: rig.Relayer})

@@ -44,6 +44,7 @@ var (
 	UnknownRelayer   = Kind{Code: codes.NotFound, Reason: "RELAYER_NOT_FOUND"}
 	NotFound         = Kind{Code: codes.NotFound, Reason: "TRANSACTION_NOT_FOUND"}
 	RequestIDReused  = Kind{Code: codes.AlreadyExists, Reason: "REQUEST_ID_REUSED"}
+	Duplicate        = Kind{Code: codes.AlreadyExists, Reason: "DUPLICATE_TRANSACTION"}
 	WouldRevert      = Kind{Code: codes.FailedPrecondition, Reason: "WOULD_REVERT"}
 	NoFunds          = Kind{Code: codes.FailedPrecondition, Reason: "INSUFFICIENT_FUNDS"}
 	Paused           = Kind{Code: codes.FailedPrecondition, Reason: "RELAYER_PAUSED"}

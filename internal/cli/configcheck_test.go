@@ -39,7 +39,7 @@ func TestConfigCheckTable(t *testing.T) {
 	assert.Equal(t, `NETWORK  TYPE    CHAIN ID  BLOCK   FINAL AT   FIRST CHECK  LATER CHECKS            RPC
 slow     evm     1         -       inclusion  after 8 s    unset (backoff 8→12 s)  http://127.0.0.1:1/[redacted]
 fast     evm     1         0.25 s  inclusion  after 8 s    every 1 s               http://127.0.0.1:1/[redacted]
-sol      solana  -         -       -          -            -                       http://127.0.0.1:2
+sol      solana  -         -       -          after 5 s    backoff 5→8 s           http://127.0.0.1:2
 
 RELAYER  NETWORK  SIGNERS  STATE   PRICING  GAS PRICE CAP  RECEIVERS  RPC
 main     fast     key      active  legacy   none           any        the network's

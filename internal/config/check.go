@@ -48,7 +48,7 @@ func (n Network) Check() error {
 		c.signed("rpc_urls.weight", int64(e.Weight), weightRange)
 		c.signed("rpc_urls.requests_per_second", int64(e.RequestsPerSecond), rateRange)
 	}
-	if n.Type != TypeSolana && n.Type != TypeStellar {
+	if !Presigned(n.Type) {
 		c.evm(n.EVM)
 	}
 	return errors.Join(c.errs...)

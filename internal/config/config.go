@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"math/big"
 	"time"
 )
@@ -34,10 +35,30 @@ type Network struct {
 	IsTestnet        bool
 	Tags             []string
 
-	EVM        EVM    // zero unless Type is TypeEVM
-	Passphrase string // Stellar's network passphrase, which is public
-	HorizonURL string
+	EVM         EVM    // zero unless Type is TypeEVM
+	Passphrase  string // Stellar's network passphrase, which is public
+	HorizonURL  string
+	GenesisHash string // Solana's, or empty
 }
+
+// Label names the network in metrics and logs. Names are unique only within a type.
+func Label(networkType, name string) string {
+	if networkType == TypeEVM {
+		return name
+	}
+	return networkType + "/" + name
+}
+
+// Label names the network in metrics and logs.
+func (n Network) Label() string { return Label(n.Type, n.Name) }
+
+// Presigned reports whether a type of network takes only transactions that their callers have signed.
+func Presigned(networkType string) bool {
+	return networkType == TypeSolana || networkType == TypeStellar
+}
+
+// Identity is what tells a presigned network from the others of its type. It may be empty.
+func (n Network) Identity() string { return cmp.Or(n.Passphrase, n.GenesisHash) }
 
 // Endpoint is one JSON-RPC URL. The URL may hold a credential: show Redact(URL).
 type Endpoint struct {
@@ -107,7 +128,8 @@ type Relayer struct {
 	Name string
 	// Network is a copy of the network that the relayer names.
 	Network Network
-	// Signers holds the one signer of signer_id or the several of signer_ids.
+	// Signers holds the one signer of signer_id or the several of signer_ids. It is
+	// empty on a presigned network.
 	Signers []Signer
 	Paused  bool
 	// CustomRPCURLs, when given, replace the network's.

@@ -4,6 +4,8 @@ import (
 	"math/big"
 	"slices"
 	"time"
+
+	"github.com/batonrelay/baton/pkg/retry"
 )
 
 const (
@@ -12,6 +14,23 @@ const (
 	// has not included within seconds, it has dropped.
 	arbitrumResubmitAfter = 20 * time.Second
 )
+
+// Backoff returns the pace of checks that suits a type of chain's usual time to a block.
+func Backoff(networkType string) retry.Backoff { return backoffs[networkType] }
+
+var backoffs = map[string]retry.Backoff{
+	TypeEVM:     {Start: 8 * time.Second, Cap: 12 * time.Second},
+	TypeSolana:  {Start: 5 * time.Second, Cap: 8 * time.Second},
+	TypeStellar: {Start: 2 * time.Second, Cap: 3 * time.Second},
+}
+
+// InitialDelaySeconds is the wait before a transaction's first check. Only an EVM network chooses it.
+func (n Network) InitialDelaySeconds() uint32 {
+	if Presigned(n.Type) {
+		return uint32(Backoff(n.Type).Start / time.Second)
+	}
+	return n.EVM.InitialDelaySeconds
+}
 
 // DefaultEVM returns the settings of an EVM network that sets no key. The caller supplies ChainID.
 func DefaultEVM() EVM {

@@ -26,6 +26,7 @@ type networkJSON struct {
 	Tags         []string       `json:"tags,omitempty"`
 	Passphrase   string         `json:"passphrase,omitempty"`
 	HorizonURL   string         `json:"horizon_url,omitempty"`
+	GenesisHash  string         `json:"genesis_hash,omitempty"`
 	*evmJSON
 }
 
@@ -64,6 +65,7 @@ func newNetworkJSON(n Network) networkJSON {
 		IsTestnet:    n.IsTestnet,
 		Tags:         n.Tags,
 		Passphrase:   n.Passphrase,
+		GenesisHash:  n.GenesisHash,
 	}
 	if n.HorizonURL != "" {
 		out.HorizonURL = Redact(n.HorizonURL)

@@ -180,7 +180,7 @@ func TestManualCoversEveryKey(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/configuration.md")
 	require.NoError(t, err)
 	d := &draft{}
-	for _, known := range []keys{d.commonKeys(), d.evmKeys(), d.stellarKeys(), d.delayKeys(&delays{}, &delays{}), new(Policies).keys()} {
+	for _, known := range []keys{d.commonKeys(), d.evmKeys(), d.stellarKeys(), d.solanaKeys(), d.delayKeys(&delays{}, &delays{}), new(Policies).keys()} {
 		for key := range known {
 			assert.Contains(t, string(manual), "`"+key+"`")
 		}

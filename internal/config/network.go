@@ -24,6 +24,7 @@ func (d *draft) read(v value, required []string) {
 	maps.Copy(known, onlyFor(d.Type == TypeEVM, d.delayKeys(&flat, &nested),
 		"only an EVM network has this setting; Solana and Stellar are checked on a fixed backoff"))
 	maps.Copy(known, onlyFor(d.Type == TypeStellar, d.stellarKeys(), "only a Stellar network has this setting"))
+	maps.Copy(known, onlyFor(d.Type == TypeSolana, d.solanaKeys(), "only a Solana network has this setting"))
 	v.fields(known, required...)
 	if d.Type == TypeEVM {
 		d.settleDelays(v, flat, nested)
@@ -78,6 +79,10 @@ func (d *draft) stellarKeys() keys {
 		"passphrase":  into(&d.Passphrase, value.label),
 		"horizon_url": into(&d.HorizonURL, value.httpURL),
 	}
+}
+
+func (d *draft) solanaKeys() keys {
+	return keys{"genesis_hash": into(&d.GenesisHash, value.name)}
 }
 
 func (d *draft) readRPCURLs(v value) {

@@ -43,6 +43,24 @@ func readPolicies(v value, n Network) Policies {
 	return p
 }
 
+// readPresignedPolicies refuses any policy that it would not enforce, whatever its name.
+func readPresignedPolicies(v value, n Network) Policies {
+	p := DefaultPolicies(n)
+	if !v.given() || !v.is(kindObject, "an object") {
+		return p
+	}
+	known := keys{"max_queued": p.keys()["max_queued"]}
+	for _, f := range v.node.fields {
+		if known[f.key] == nil {
+			known[f.key] = func(v value) {
+				v.failf("a relayer on a %s network has no policy but max_queued: it relays what callers have signed, and pays nothing", n.Type)
+			}
+		}
+	}
+	v.fields(known)
+	return p
+}
+
 func (p *Policies) keys() keys {
 	return keys{
 		"gas_price_cap":        into(&p.GasPriceCap, value.wei),

@@ -35,9 +35,14 @@ func (l *loader) relayer(v value, id string, claims *keyClaims) Relayer {
 	if network.given() {
 		r.Network = l.relayerNetwork(network, typ)
 	}
-	if t := r.Network.Type; t == TypeSolana || t == TypeStellar {
-		// Its policies have other keys, which are not worth a message each.
-		cmp.Or(typ, network).failf("relayers on %s networks are not supported yet, only on evm", t)
+	if Presigned(r.Network.Type) {
+		if given := cmp.Or(signer, pool); given.given() {
+			given.failf("a relayer on a %s network has no signer: Baton relays what callers have signed, and does not sign or sponsor there", r.Network.Type)
+		}
+		if r.Network.Type == TypeStellar && r.Network.Name != "" && r.Network.Passphrase == "" {
+			network.failf("%q needs a passphrase, since a transaction's hash depends on it", r.Network.Name)
+		}
+		r.Policies = readPresignedPolicies(policies, r.Network)
 		return r
 	}
 	r.Policies = readPolicies(policies, r.Network)
@@ -56,10 +61,10 @@ func (l *loader) relayerNetwork(ref, typeKey value) Network {
 	noun, typ := "network", ""
 	switch types := l.networks.types(name); {
 	case typeKey.given():
-		if typ = networkType(typeKey); typ != TypeEVM {
-			return Network{Type: typ}
+		if typ = networkType(typeKey); typ == "" {
+			return Network{}
 		}
-		noun = "evm network"
+		noun = typ + " network"
 	case len(types) == 1:
 		typ = types[0]
 	case len(types) > 1 && types[0] != "":
@@ -69,7 +74,7 @@ func (l *loader) relayerNetwork(ref, typeKey value) Network {
 	if e, ok := l.networks.find(ref, noun, name, typ); ok && e.draft != nil {
 		return e.draft.resolved()
 	}
-	return Network{}
+	return Network{Type: typ}
 }
 
 func signerRefs(relayer, signer, pool value) []value {

@@ -11,7 +11,8 @@ import (
 )
 
 func withRelayers(relayers string, moreSigners ...string) string {
-	return networks(root("a", ""), child("twin", "a", ""), child("other", "a", "chain_id: 2"), solana("other", ""), solana("sol", "")) +
+	return networks(root("a", ""), child("twin", "a", ""), child("other", "a", "chain_id: 2"), solana("other", ""), solana("sol", ""),
+		"- {type: stellar, network: bare, rpc_urls: ['http://127.0.0.1:1']}\n") +
 		"signers:\n" + signer("k", "k.json") + signer("k2", "k2.json") + signer("same", "./k.json") + strings.Join(moreSigners, "") +
 		"relayers: [" + relayers + "]\n"
 }
@@ -29,6 +30,14 @@ func TestRelayers(t *testing.T) {
 	assert.Equal(t, []Endpoint{{URL: "http://127.0.0.1:2", Weight: 100}}, r[0].CustomRPCURLs)
 	assert.EqualValues(t, 2, r[1].Network.EVM.ChainID)
 	assert.Equal(t, Policies{MinBalance: new(big.Int), GasLimitEstimation: true, IncludeRevertData: true, MaxInFlight: 1000, MaxQueued: 100000}, r[1].Policies)
+}
+
+func TestARelayerOfPresignedTransactionsNeedsNoSigner(t *testing.T) {
+	r := load(t, withRelayers("{id: r, network: other, network_type: solana, policies: {max_queued: 5}}")).Relayers[0]
+	assert.Equal(t, "solana/other", r.Network.Label())
+	assert.EqualValues(t, 5, r.Network.InitialDelaySeconds())
+	assert.Equal(t, 5, r.Policies.MaxQueued)
+	assert.Empty(t, r.Signers)
 }
 
 func TestPolicies(t *testing.T) {
@@ -59,8 +68,11 @@ func TestRelayerProblems(t *testing.T) {
 		{withRelayers("{id: r, network: gone, signer_id: k}"), `network: no network is named "gone"`},
 		{withRelayers("{id: r, network: a, signer_id: gone}"), `signer_id: no signer is named "gone"`},
 		{withRelayers("{id: r, network: other, signer_id: k}"), "types evm and solana; add network_type"},
-		{withRelayers("{id: r, network: sol, signer_id: k, policies: {allowed_tokens: []}}"), "relayers on solana networks are not supported yet"},
-		{withRelayers("{id: r, network: x, network_type: stellar, signer_id: k}"), "relayers on stellar networks are not supported yet"},
+		{withRelayers("{id: r, network: sol, signer_id: k}"), "signer_id: a relayer on a solana network has no signer"},
+		{withRelayers("{id: r, network: sol, policies: {allowed_tokens: []}}"), "allowed_tokens: a relayer on a solana network has no policy but max_queued"},
+		{withRelayers("{id: r, network: sol, policies: {gas_price_cap: 1}}"), "has no policy but max_queued"},
+		{withRelayers("{id: r, network: bare}"), `"bare" needs a passphrase`},
+		{withRelayers("{id: r, network: x, network_type: stellar}"), "stellar network"},
 		{withRelayers("{id: r, network: a, signer_id: k, signer_ids: [k2]}"), "not both"},
 		{withRelayers("{id: r, network: a, signer_ids: []}"), "needs at least one signer"},
 		{withRelayers("{id: r, network: a, signer_ids: [k, k]}"), "signer_ids[1]: the key of signer"},

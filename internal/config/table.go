@@ -34,16 +34,18 @@ func networkRow(n Network) []string {
 	if n.AverageBlocktime > 0 {
 		block = fmt.Sprintf("%g s", float64(n.AverageBlocktime.Milliseconds())/1000)
 	}
-	if n.Type != TypeEVM {
-		return []string{n.Name, n.Type, "-", block, "-", "-", "-", endpointsCell(n.RPCURLs)}
+	first, backoff := fmt.Sprintf("after %d s", n.InitialDelaySeconds()), Backoff(n.Type)
+	retry := fmt.Sprintf("backoff %g→%g s", backoff.Start.Seconds(), backoff.Cap.Seconds())
+	if Presigned(n.Type) {
+		return []string{n.Name, n.Type, "-", block, "-", first, retry, endpointsCell(n.RPCURLs)}
 	}
-	retry := "unset (backoff 8→12 s)"
+	retry = "unset (" + retry + ")"
 	if n.EVM.RetryDelaySeconds != nil {
 		retry = fmt.Sprintf("every %d s", *n.EVM.RetryDelaySeconds)
 	}
 	return []string{
 		n.Name, n.Type, strconv.FormatUint(n.EVM.ChainID, 10), block, finalityCell(n.EVM),
-		fmt.Sprintf("after %d s", n.EVM.InitialDelaySeconds), retry, endpointsCell(n.RPCURLs),
+		first, retry, endpointsCell(n.RPCURLs),
 	}
 }
 
@@ -73,6 +75,9 @@ func relayerRow(r Relayer) []string {
 	state, pricing, receivers := "active", "legacy", "any"
 	if r.Paused {
 		state = "paused"
+	}
+	if Presigned(r.Network.Type) {
+		return []string{r.ID, r.Network.Label(), "-", state, "-", "-", "-", endpointsCell(r.CustomRPCURLs)}
 	}
 	if r.Policies.EIP1559Pricing {
 		pricing = "eip1559"

@@ -7,6 +7,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/core/types"
 
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 )
 
@@ -19,9 +20,9 @@ type blockID struct {
 
 func (b *blockID) number() uint64 { return uint64(*b.Number) }
 
-func (b *blockID) check() error {
+func (b *blockID) Check() error {
 	if b.Number == nil || b.Hash == (common.Hash{}) {
-		return errPartial
+		return jsonrpc.ErrPartial
 	}
 	return nil
 }

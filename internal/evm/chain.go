@@ -1,13 +1,17 @@
+// Package evm reads from and broadcasts to EVM chains.
+//
+// It decodes replies into small structs of its own, because blocks on some
+// chains hold transaction types that go-ethereum's cannot.
 package evm
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math"
 	"math/big"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +22,7 @@ import (
 
 	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/fresh"
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/pkg/batonv1"
 )
@@ -36,7 +41,7 @@ const (
 // Chain is one network, as a process sees it through a list of endpoints.
 type Chain struct {
 	network config.Network
-	client  *client
+	pool    *jsonrpc.Pool
 	log     *slog.Logger
 
 	view     fresh.Value[*View]
@@ -51,29 +56,48 @@ type Chain struct {
 	parents lru.BasicLRU[common.Hash, *fresh.Value[common.Hash]]
 }
 
-// NewChain prepares to reach a network through urls. It contacts nothing yet.
-func NewChain(network config.Network, urls []config.Endpoint, log *slog.Logger) (*Chain, error) {
-	if err := network.Check(); err != nil {
-		return nil, err
+// Dialect is how to tell that an endpoint serves a network, and is up to date.
+func Dialect(network config.Network) jsonrpc.Dialect {
+	return jsonrpc.Dialect{
+		Chain: strconv.FormatUint(network.EVM.ChainID, 10),
+		Identify: func(ctx context.Context, e *jsonrpc.Endpoint) (string, error) {
+			id, err := jsonrpc.Need[hexutil.Uint64](ctx, e, "eth_chainId")
+			return strconv.FormatUint(uint64(id), 10), err
+		},
+		Head: func(ctx context.Context, e *jsonrpc.Endpoint) (uint64, error) {
+			head, err := jsonrpc.Need[hexutil.Uint64](ctx, e, "eth_blockNumber")
+			return uint64(head), err
+		},
+		Lacks: func(err error) bool { return lacksState(err) || indexing(err) },
 	}
-	log = log.With("network", network.Name)
-	client, err := newClient(network, urls, log)
-	if err != nil {
-		return nil, fmt.Errorf("network %q: %w", network.Name, err)
-	}
-	return &Chain{
-		network: network, client: client, log: log,
-		receipts: newReceipts(client),
-		peak:     peak{number: math.MaxUint64},
-		parents:  lru.NewBasicLRU[common.Hash, *fresh.Value[common.Hash]](linkMemory),
-	}, nil
 }
 
-// Close ends the calls under way.
-func (c *Chain) Close() { c.client.close() }
+// lacksState reports that a node has no state for the block that was named.
+func lacksState(err error) bool {
+	return jsonrpc.FromNode(err) && jsonrpc.Mentions(err, "header not found", "unknown block", "block not found", "missing trie node", "historical state", "pruned", "outofrange")
+}
+
+// NewChain returns a network, as reached through a pool of its Dialect.
+func NewChain(network config.Network, pool *jsonrpc.Pool, log *slog.Logger) *Chain {
+	return &Chain{
+		network: network, pool: pool, log: log.With("network", network.Name),
+		receipts: newReceipts(pool),
+		peak:     peak{number: math.MaxUint64},
+		parents:  lru.NewBasicLRU[common.Hash, *fresh.Value[common.Hash]](linkMemory),
+	}
+}
+
+// Head returns the number of the newest block.
+func (c *Chain) Head(ctx context.Context) (uint64, error) {
+	view, err := c.Recent(ctx)
+	if err != nil {
+		return 0, err
+	}
+	return view.Head(), nil
+}
 
 // Endpoints describes the health of each endpoint.
-func (c *Chain) Endpoints() []*batonv1.Endpoint { return c.client.describe() }
+func (c *Chain) Endpoints() []*batonv1.Endpoint { return c.pool.Endpoints() }
 
 func (c *Chain) tagged(tag string) bool { return slices.Contains(c.network.Tags, tag) }
 
@@ -105,7 +129,7 @@ func (c *Chain) Fresh(ctx context.Context) (*View, error) {
 }
 
 func (c *Chain) readView(ctx context.Context) (*View, error) {
-	head, err := call[header](ctx, c.client, "eth_getBlockByNumber", "latest", false)
+	head, err := jsonrpc.Call[header](ctx, c.pool, "eth_getBlockByNumber", "latest", false)
 	if err != nil {
 		return nil, err
 	}
@@ -166,12 +190,12 @@ func (p *peak) observe(head uint64, now time.Time) uint64 {
 
 // NonceAt reads how many nonces an address has used as of a block tag, with no sharing.
 func (c *Chain) NonceAt(ctx context.Context, address common.Address, tag string) (uint64, error) {
-	nonce, err := call[hexutil.Uint64](ctx, c.client, "eth_getTransactionCount", address, tag)
+	nonce, err := jsonrpc.Call[hexutil.Uint64](ctx, c.pool, "eth_getTransactionCount", address, tag)
 	return uint64(nonce), err
 }
 
 // Dropped reports whether the nodes say that they do not have a transaction.
 func (c *Chain) Dropped(ctx context.Context, hash common.Hash) bool {
-	_, err := call[struct{}](ctx, c.client, "eth_getTransactionByHash", hash)
-	return errors.Is(err, errNull) || indexing(err)
+	_, err := jsonrpc.Call[struct{}](ctx, c.pool, "eth_getTransactionByHash", hash)
+	return errors.Is(err, jsonrpc.ErrNull) || indexing(err)
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/pkg/batonv1"
 )
 
@@ -33,7 +32,7 @@ func readNonce(t *testing.T, chain *Chain) uint64 {
 func requireHealth(t *testing.T, chain *Chain, want batonv1.EndpointHealth) {
 	t.Helper()
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
-		chain.client.probe()
+		_, _ = chain.NonceAt(t.Context(), stranger, "latest") // a pool in use probes its endpoints
 		assert.Equal(c, want, chain.Endpoints()[0].Health)
 	}, patience, 5*time.Millisecond)
 }
@@ -84,21 +83,6 @@ func TestAGoodEndpointsNullOutweighsABadOnesError(t *testing.T) {
 	}
 }
 
-func TestWeightsShareTheCalls(t *testing.T) {
-	t.Parallel()
-	p := answering(t, "0x1")
-	c := dial(t, testNetwork(), config.Endpoint{URL: p.URL, Weight: 75}, config.Endpoint{URL: p.URL, Weight: 25}, p.spare()).client
-	const draws = 10_000
-	firsts := make(map[int]int)
-	for range draws {
-		ranked := c.ranked()
-		require.Len(t, ranked, 3)
-		firsts[ranked[0].weight]++
-	}
-	assert.InDelta(t, 0.75*draws, firsts[75], 0.04*draws) // nine standard deviations
-	assert.Zero(t, firsts[0])
-}
-
 func TestAnotherChainIsNeverUsed(t *testing.T) {
 	t.Parallel()
 	wrong := answering(t, "0x1")
@@ -126,7 +110,7 @@ func TestARestingEndpointIsStillTried(t *testing.T) {
 	p := newProvider(t, nil)
 	p.answer(getNonce, refusal("internal error"))
 	chain := dial(t, testNetwork(), p.first())
-	for range restAfter {
+	for range 3 {
 		_, err := chain.NonceAt(t.Context(), stranger, "latest")
 		require.ErrorContains(t, err, "internal error")
 	}
@@ -140,30 +124,9 @@ func TestClosingEndsACallUnderWay(t *testing.T) {
 	p := newProvider(t, nil)
 	chain := dial(t, testNetwork(), p.first())
 	p.handle(getNonce, func(request) any {
-		chain.Close()
+		chain.pool.Close()
 		return <-t.Context().Done()
 	})
 	_, err := chain.NonceAt(t.Context(), stranger, "latest")
 	assert.ErrorIs(t, err, context.Canceled)
-}
-
-func TestRelayersOnTheSameEndpointsShareAChain(t *testing.T) {
-	t.Parallel()
-	network := testNetwork()
-	network.RPCURLs = []config.Endpoint{newProvider(t, nil).first()}
-	chains := NewChains(quiet)
-	defer chains.Close()
-	chainOf := func(custom ...config.Endpoint) *Chain {
-		chain, err := chains.For(config.Relayer{Network: network, CustomRPCURLs: custom})
-		require.NoError(t, err)
-		return chain
-	}
-	assert.Same(t, chainOf(), chainOf(network.RPCURLs...))
-	assert.EqualValues(t, 7, readNonce(t, chainOf(answering(t, "0x7").first())))
-
-	_, err := NewChain(network, nil, quiet)
-	assert.ErrorContains(t, err, "no rpc_urls")
-	network.EVM.RetryDelaySeconds = new(uint32(101))
-	_, err = NewChain(network, network.RPCURLs, quiet)
-	assert.ErrorContains(t, err, "status_check_retry_delay_seconds")
 }

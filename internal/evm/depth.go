@@ -11,6 +11,7 @@ import (
 	"github.com/ethereum/go-ethereum/rpc"
 
 	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 )
 
@@ -70,7 +71,7 @@ func (v *View) Depth(ctx context.Context, number uint64, hash common.Hash) (life
 	}); {
 	case buried:
 		return lifecycle.Final, nil
-	case errors.Is(err, errNull):
+	case errors.Is(err, jsonrpc.ErrNull):
 		return lifecycle.Canonical, nil
 	default:
 		return lifecycle.Canonical, err
@@ -83,9 +84,9 @@ func (v *View) deepEnough(ctx context.Context, number uint64) (bool, error) {
 		return max(v.Head(), number)-number >= settings.RequiredConfirmations, nil
 	}
 	settled, err := v.settled.Get(ctx, readAge, func(ctx context.Context) (uint64, error) {
-		b, err := call[blockID](ctx, v.chain.client, "eth_getBlockByNumber", string(settings.Finality), false)
+		b, err := jsonrpc.Call[blockID](ctx, v.chain.pool, "eth_getBlockByNumber", string(settings.Finality), false)
 		switch {
-		case errors.Is(err, errNull), fromNode(err) && mentions(err, "block not found"):
+		case errors.Is(err, jsonrpc.ErrNull), jsonrpc.FromNode(err) && jsonrpc.Mentions(err, "block not found"):
 			return 0, nil // a young chain has none yet
 		case err != nil:
 			return 0, err
@@ -109,15 +110,15 @@ func (v *View) proveDepth(ctx context.Context, b *header) (bool, error) {
 	}
 	top, err := v.header(ctx, b.number()+settings.RequiredConfirmations)
 	if top == nil {
-		return false, cmp.Or(err, errNull)
+		return false, cmp.Or(err, jsonrpc.ErrNull)
 	}
 	hash := top.ParentHash
 	for range settings.RequiredConfirmations - 1 {
 		child := hash
 		hash, err = v.chain.parent(child).Get(ctx, math.MaxInt64, func(ctx context.Context) (common.Hash, error) {
-			b, err := call[blockID](ctx, v.chain.client, "eth_getBlockByHash", child, false)
+			b, err := jsonrpc.Call[blockID](ctx, v.chain.pool, "eth_getBlockByHash", child, false)
 			if err == nil && b.Hash != child {
-				err = errPartial
+				err = jsonrpc.ErrPartial
 			}
 			return b.ParentHash, err
 		})
@@ -134,22 +135,22 @@ func (v *View) proveDepth(ctx context.Context, b *header) (bool, error) {
 // proveSettled has one node say both that a height is settled and which block is
 // there, by asking in one batch. The tag may be too far above for a chain of hashes.
 func (v *View) proveSettled(ctx context.Context, b *header) (bool, error) {
-	return ask(ctx, v.chain.client, func(ctx context.Context, e *endpoint) (bool, error) {
+	return jsonrpc.Ask(ctx, v.chain.pool, func(ctx context.Context, e *jsonrpc.Endpoint) (bool, error) {
 		var settled, there *blockID
 		calls := []rpc.BatchElem{
 			{Method: "eth_getBlockByNumber", Args: []any{string(v.chain.network.EVM.Finality), false}, Result: &settled},
 			{Method: "eth_getBlockByNumber", Args: []any{b.Number, false}, Result: &there},
 		}
-		if err := e.batch(ctx, calls); err != nil {
+		if err := e.Batch(ctx, calls); err != nil {
 			return false, err
 		}
 		if err := cmp.Or(calls[0].Error, calls[1].Error); err != nil && !lacksState(err) {
 			return false, err
 		}
 		if settled == nil || there == nil {
-			return false, errNull
+			return false, jsonrpc.ErrNull
 		}
-		if err := cmp.Or(settled.check(), there.check()); err != nil {
+		if err := cmp.Or(settled.Check(), there.Check()); err != nil {
 			return false, err
 		}
 		return settled.number() >= b.number() && there.Hash == b.Hash, nil

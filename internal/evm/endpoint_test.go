@@ -1,7 +1,6 @@
 package evm
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -15,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/record"
 )
 
@@ -35,13 +35,12 @@ func TestALongRetryAfterStopsCalls(t *testing.T) {
 		p.intercept(slowDown(header))
 		_, err := chain.NonceAt(t.Context(), stranger, "latest")
 		require.ErrorContains(t, err, "429")
-		assert.False(t, Answered(err))
+		assert.False(t, jsonrpc.Answered(err))
 
 		before := p.httpRequests()
 		_, err = chain.NonceAt(t.Context(), stranger, "latest")
 		require.ErrorContains(t, err, "it asked for no calls")
 		assert.Equal(t, before, p.httpRequests())
-		assert.LessOrEqual(t, chain.client.endpoints[0].transport.holdoff(), maxHoldoff)
 	}
 }
 
@@ -60,19 +59,6 @@ func TestAShortRetryAfterIsWaitedOut(t *testing.T) {
 	assert.GreaterOrEqual(t, time.Since(began), time.Second)
 }
 
-func TestALaterRefusalDoesNotShortenARetryAfter(t *testing.T) {
-	t.Parallel()
-	p, transport := newProvider(t, nil), newTransport()
-	defer transport.CloseIdleConnections()
-	for _, header := range []string{"60", ""} {
-		p.intercept(slowDown(header))
-		response, err := (&http.Client{Transport: transport}).Post(p.URL, "application/json", strings.NewReader("{}"))
-		require.NoError(t, err)
-		require.NoError(t, response.Body.Close())
-	}
-	assert.Positive(t, transport.holdoff())
-}
-
 func TestTheBudgetSpacesCalls(t *testing.T) {
 	t.Parallel()
 	const perSecond = 10
@@ -82,10 +68,6 @@ func TestTheBudgetSpacesCalls(t *testing.T) {
 		readNonce(t, chain)
 	}
 	assert.GreaterOrEqual(t, time.Since(began), time.Second/2)
-
-	ctx, cancel := context.WithCancel(t.Context())
-	cancel()
-	assert.Equal(t, context.Canceled, chain.client.endpoints[0].admit(ctx, 1), "the budget is not to blame")
 }
 
 func TestBatchesShrinkToAProvidersLimit(t *testing.T) {
@@ -150,7 +132,7 @@ func TestCredentialsNeverAppearInErrors(t *testing.T) {
 		echo           = "bad key " + user + ":" + password + " " + path + " " + query
 	)
 	// Cutting this short would leave the start of the key.
-	cut := "execution reverted" + strings.Repeat(".", maxWords-len("execution reverted")-len("SECRET")) + path
+	cut := "execution reverted" + strings.Repeat(".", jsonrpc.MaxWords-len("execution reverted")-len("SECRET")) + path
 	for name, spoil := range map[string]func(*provider){
 		"refused":   func(p *provider) { p.Close() },
 		"HTTP 401":  func(p *provider) { p.intercept(respond(http.StatusUnauthorized, echo)) },
@@ -169,10 +151,4 @@ func TestCredentialsNeverAppearInErrors(t *testing.T) {
 		shown := fmt.Sprint(err, chain.Send(t.Context(), [][]byte{{1}, {2}}), chain.Endpoints())
 		assert.NotRegexp(t, "SECRET|XYZZY", shown, name)
 	}
-}
-
-func TestANodesTextIsMadePrintable(t *testing.T) {
-	t.Parallel()
-	assert.Equal(t, "a [2J b", printable("a\x1b[2J\nb\x00"))
-	assert.Equal(t, strings.Repeat("é", maxWords/2)+"…", printable(strings.Repeat("é", maxWords)))
 }

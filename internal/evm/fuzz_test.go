@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/record"
 )
 
@@ -60,11 +61,11 @@ func FuzzBlock(f *testing.F) {
 	)
 	f.Fuzz(func(t *testing.T, reply []byte) {
 		var h header
-		if json.Unmarshal(reply, &h) == nil && h.check() == nil {
+		if json.Unmarshal(reply, &h) == nil && h.Check() == nil {
 			require.NotPanics(t, func() { h.number() })
 		}
 		var b block
-		if json.Unmarshal(reply, &b) != nil || b.check() != nil {
+		if json.Unmarshal(reply, &b) != nil || b.Check() != nil {
 			return
 		}
 		for _, tx := range b.Transactions {
@@ -98,17 +99,17 @@ func FuzzNodeError(f *testing.F) {
 	f.Add("execution reverted: already known", "0x08c379a0"+fmt.Sprintf("%064x%064x%064x", 32, 32, 27))
 	f.Add("VM execution error\x1b[2J\xff", "Reverted 0x4e487b71"+fmt.Sprintf("%064x", 1))
 	f.Add(strings.Repeat("revert ", 100), "0xdeadbeef")
-	scrubber := newScrubber("http://127.0.0.1/execution")
+	scrubber := jsonrpc.NewScrubber("http://127.0.0.1/execution")
 	f.Fuzz(func(t *testing.T, message, data string) {
-		err := scrub(scrubber, nodeError{Message: message, Data: data})
+		err := jsonrpc.Scrub(scrubber, nodeError{Message: message, Data: data})
 		revert, _ := asRevert(err, scrubber)
 		require.LessOrEqual(t, len(revert.Data), maxRevertData)
 		for _, text := range []string{classify(err).Words, revert.Reason} {
 			require.True(t, utf8.ValidString(text))
 			require.False(t, strings.ContainsFunc(text, unicode.IsControl))
-			require.LessOrEqual(t, len(text), maxWords+2*utf8.UTFMax)
+			require.LessOrEqual(t, len(text), jsonrpc.MaxWords+2*utf8.UTFMax)
 		}
-		reverted := scrub(scrubber, refusal("execution reverted: "+message))
+		reverted := jsonrpc.Scrub(scrubber, refusal("execution reverted: "+message))
 		require.Equal(t, record.Answer_ANSWER_AMBIGUOUS, classify(reverted).Answer)
 	})
 }

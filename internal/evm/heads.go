@@ -13,6 +13,7 @@ import (
 	"github.com/ethereum/go-ethereum/rpc"
 
 	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/jsonrpc"
 )
 
 const (
@@ -85,7 +86,7 @@ func (f *follower) subscribe(ctx context.Context, urls []string) {
 		}
 		if ctx.Err() == nil && !reported[url] {
 			reported[url] = true
-			f.chain.log.Warn("no subscription to new heads; polling instead", "endpoint", config.Redact(url), "error", scrub(newScrubber(url), err))
+			f.chain.log.Warn("no subscription to new heads; polling instead", "endpoint", config.Redact(url), "error", jsonrpc.Scrub(jsonrpc.NewScrubber(url), err))
 		}
 		select {
 		case <-ctx.Done():
@@ -96,7 +97,7 @@ func (f *follower) subscribe(ctx context.Context, urls []string) {
 }
 
 func (f *follower) listen(ctx context.Context, url string) error {
-	dialing, cancel := context.WithTimeout(ctx, callTimeout)
+	dialing, cancel := context.WithTimeout(ctx, jsonrpc.CallTimeout)
 	defer cancel()
 	client, err := rpc.DialContext(dialing, url)
 	if err != nil {
@@ -124,7 +125,7 @@ func (f *follower) listen(ctx context.Context, url string) error {
 		case <-time.After(max(staleAfter, quietBlocks*f.chain.network.AverageBlocktime)):
 			return errors.New("the subscription went quiet")
 		case head := <-announced:
-			if head != nil && head.check() == nil {
+			if head != nil && head.Check() == nil {
 				f.hear(ctx, head)
 			}
 		}

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 )
 
@@ -59,16 +60,16 @@ func (v *View) readMarket(ctx context.Context) (lifecycle.Market, error) {
 		suggested *hexutil.Big
 	)
 	reads.Go(func() (err error) {
-		gasPrice, err = call[hexutil.Big](ctx, v.chain.client, "eth_gasPrice")
+		gasPrice, err = jsonrpc.Call[hexutil.Big](ctx, v.chain.pool, "eth_gasPrice")
 		return err
 	})
 	if v.head.BaseFee != nil { // both are optional
 		reads.Go(func() error {
-			history, _ = call[feeHistory](ctx, v.chain.client, "eth_feeHistory", hexutil.Uint(feeBlocks), "latest", tipPercentiles)
+			history, _ = jsonrpc.Call[feeHistory](ctx, v.chain.pool, "eth_feeHistory", hexutil.Uint(feeBlocks), "latest", tipPercentiles)
 			return nil
 		})
 		reads.Go(func() error {
-			suggested, _ = call[*hexutil.Big](ctx, v.chain.client, "eth_maxPriorityFeePerGas")
+			suggested, _ = jsonrpc.Call[*hexutil.Big](ctx, v.chain.pool, "eth_maxPriorityFeePerGas")
 			return nil
 		})
 	}
@@ -98,8 +99,8 @@ func (v *View) readMarket(ctx context.Context) (lifecycle.Market, error) {
 // which leaves a chain with no blobs to refuse the transaction itself.
 func (v *View) BlobFee(ctx context.Context) (*big.Int, error) {
 	return v.blobFee.Get(ctx, marketAge, func(ctx context.Context) (*big.Int, error) {
-		fee, err := call[hexutil.Big](ctx, v.chain.client, "eth_blobBaseFee")
-		if unsupported(err) || errors.Is(err, errNull) {
+		fee, err := jsonrpc.Call[hexutil.Big](ctx, v.chain.pool, "eth_blobBaseFee")
+		if jsonrpc.Unsupported(err) || errors.Is(err, jsonrpc.ErrNull) {
 			err = nil
 		}
 		return fee.ToInt(), err
@@ -126,7 +127,7 @@ func (v *View) L1Fee(ctx context.Context, of lifecycle.Call) (*big.Int, error) {
 	// Sizes are rounded up to a power of two, so that a burst shares a few quotes.
 	size := 1 << bits.Len(uint(Size(v.chain.network.EVM.ChainID, of)))
 	return v.l1Fees.At(size).Get(ctx, marketAge, func(ctx context.Context) (*big.Int, error) {
-		quote, err := call[hexutil.Bytes](ctx, v.chain.client, "eth_call", map[string]any{"to": gasPriceOracle, "data": l1FeeCall(size)}, "latest")
+		quote, err := jsonrpc.Call[hexutil.Bytes](ctx, v.chain.pool, "eth_call", map[string]any{"to": gasPriceOracle, "data": l1FeeCall(size)}, "latest")
 		if err != nil {
 			return nil, fmt.Errorf("read the L1 fee: %w", err)
 		}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/devchain"
+	"github.com/batonrelay/baton/internal/jsonrpc"
 )
 
 const patience = time.Minute
@@ -171,10 +172,10 @@ func testNetwork() config.Network {
 }
 
 func dial(t testing.TB, network config.Network, endpoints ...config.Endpoint) *Chain {
-	chain, err := NewChain(network, endpoints, quiet)
+	pool, err := jsonrpc.NewPool(network, endpoints, Dialect(network), quiet)
 	require.NoError(t, err)
-	t.Cleanup(chain.Close)
-	return chain
+	t.Cleanup(pool.Close)
+	return NewChain(network, pool, quiet)
 }
 
 func (p *provider) first() config.Endpoint { return config.Endpoint{URL: p.URL, Weight: 100} }

@@ -9,6 +9,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/record"
 )
 
@@ -39,9 +40,9 @@ func (r *receipt) mined() bool {
 }
 
 // check keeps a missing status from reading as a revert.
-func (r *receipt) check() error {
+func (r *receipt) Check() error {
 	if r.Status == nil || *r.Status > 1 || r.GasUsed == nil {
-		return errPartial
+		return jsonrpc.ErrPartial
 	}
 	return nil
 }
@@ -112,4 +113,6 @@ func (v *View) vouch(ctx context.Context, r *receipt) (*record.Inclusion, error)
 }
 
 // indexing reports geth's answer in place of null while it builds its index.
-func indexing(err error) bool { return fromNode(err) && mentions(err, "indexing is in progress") }
+func indexing(err error) bool {
+	return jsonrpc.FromNode(err) && jsonrpc.Mentions(err, "indexing is in progress")
+}

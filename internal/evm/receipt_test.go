@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
 )
@@ -98,7 +99,7 @@ func TestABadReceiptFailsOnlyItsOwnCheck(t *testing.T) {
 	})
 	errs := n.checkTogether(hashes)
 	assert.NoError(t, errs[0])
-	assert.ErrorIs(t, errs[1], errPartial)
+	assert.ErrorIs(t, errs[1], jsonrpc.ErrPartial)
 	assert.NoError(t, errs[2])
 }
 
@@ -116,9 +117,9 @@ func TestADoubtfulReceiptIsNoInclusion(t *testing.T) {
 		"of an orphaned block":   {map[string]any{"blockHash": common.Hash{1}}, nil},
 		"of a block to come":     {map[string]any{"blockNumber": "0x99"}, nil},
 		"of a block without it":  {map[string]any{"blockNumber": "0x1", "blockHash": earlier.Hash}, nil},
-		"of another transaction": {map[string]any{"transactionHash": hashes[1]}, errPartial},
-		"with no status":         {map[string]any{"status": nil}, errPartial},
-		"with an unknown status": {map[string]any{"status": "0x2"}, errPartial},
+		"of another transaction": {map[string]any{"transactionHash": hashes[1]}, jsonrpc.ErrPartial},
+		"with no status":         {map[string]any{"status": nil}, jsonrpc.ErrPartial},
+		"with an unknown status": {map[string]any{"status": "0x2"}, jsonrpc.ErrPartial},
 	} {
 		n.edit(getReceipt, func(r map[string]any) { maps.Copy(r, tc.fields) })
 		in, err := n.view().Receipt(t.Context(), hashes[:1])

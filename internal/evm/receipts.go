@@ -9,6 +9,8 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/rpc"
+
+	"github.com/batonrelay/baton/internal/jsonrpc"
 )
 
 const (
@@ -24,7 +26,7 @@ const (
 // receipts fetches the receipts that many checks want at once, in batches or by
 // the block.
 type receipts struct {
-	client *client
+	pool *jsonrpc.Pool
 
 	mu       sync.Mutex
 	waiting  []*lookup
@@ -52,8 +54,8 @@ type blockNote struct {
 	cached  []common.Hash
 }
 
-func newReceipts(client *client) *receipts {
-	return &receipts{client: client, cache: make(map[common.Hash]*receipt), blocks: make(map[common.Hash]*blockNote)}
+func newReceipts(pool *jsonrpc.Pool) *receipts {
+	return &receipts{pool: pool, cache: make(map[common.Hash]*receipt), blocks: make(map[common.Hash]*blockNote)}
 }
 
 // cached takes a receipt that came with its block.
@@ -123,7 +125,7 @@ func (r *receipts) drain() {
 		for _, l := range round {
 			close(l.done)
 		}
-		size = min(2*size, maxBatch)
+		size = min(2*size, jsonrpc.MaxBatch)
 		for block, senders := range crowded {
 			if r.load(block, senders) {
 				size = blockWorth
@@ -162,14 +164,14 @@ func (r *receipts) abandon() (waiting []*lookup) {
 }
 
 func (r *receipts) resolve(round []*lookup) error {
-	calls, err := ask(context.Background(), r.client, func(ctx context.Context, e *endpoint) ([]rpc.BatchElem, error) {
+	calls, err := jsonrpc.Ask(context.Background(), r.pool, func(ctx context.Context, e *jsonrpc.Endpoint) ([]rpc.BatchElem, error) {
 		var calls []rpc.BatchElem
 		for _, l := range round {
 			for _, hash := range l.hashes {
 				calls = append(calls, rpc.BatchElem{Method: "eth_getTransactionReceipt", Args: []any{hash}, Result: new(*receipt)})
 			}
 		}
-		if err := e.batch(ctx, calls); err != nil {
+		if err := e.Batch(ctx, calls); err != nil {
 			return nil, err
 		}
 		return calls, checkReceipts(calls)
@@ -199,12 +201,12 @@ func checkReceipts(calls []rpc.BatchElem) (failure error) {
 		call := &calls[i]
 		if found := *call.Result.(**receipt); indexing(call.Error) {
 			call.Error = nil
-		} else if call.Error == nil && found.mined() && (found.check() != nil || found.Hash != call.Args[0]) {
-			call.Error = errPartial
+		} else if call.Error == nil && found.mined() && (found.Check() != nil || found.Hash != call.Args[0]) {
+			call.Error = jsonrpc.ErrPartial
 		}
 		if call.Error != nil {
 			call.Error = fmt.Errorf("%s: %w", call.Method, call.Error)
-			if failures++; failures == len(calls) || rateLimited(call.Error) {
+			if failures++; failures == len(calls) || jsonrpc.RateLimited(call.Error) {
 				failure = call.Error
 			}
 		}
@@ -241,10 +243,10 @@ func (r *receipts) tally(round []*lookup) map[common.Hash]map[common.Address]boo
 
 // load caches a block's receipts from the given senders, and reports whether it could.
 func (r *receipts) load(block common.Hash, senders map[common.Address]bool) bool {
-	all, err := call[[]*receipt](context.Background(), r.client, "eth_getBlockReceipts", block)
+	all, err := jsonrpc.Call[[]*receipt](context.Background(), r.pool, "eth_getBlockReceipts", block)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if Answered(err) || unsupported(err) {
+	if jsonrpc.Answered(err) || jsonrpc.Unsupported(err) {
 		r.noBlocksUntil = time.Now().Add(blockMemory)
 	}
 	note := r.blocks[block]
@@ -253,7 +255,7 @@ func (r *receipts) load(block common.Hash, senders map[common.Address]bool) bool
 	}
 	note.hits = 0
 	for _, found := range all {
-		if found.mined() && found.check() == nil && *found.BlockHash == block && senders[found.From] {
+		if found.mined() && found.Check() == nil && *found.BlockHash == block && senders[found.From] {
 			r.cache[found.Hash], note.cached = found, append(note.cached, found.Hash)
 		}
 	}

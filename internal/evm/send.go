@@ -8,6 +8,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/rpc"
 
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
 )
@@ -51,7 +52,7 @@ func classify(err error) lifecycle.Reply {
 		return lifecycle.Reply{Answer: record.Answer_ANSWER_ACCEPTED}
 	}
 	for _, row := range answers {
-		if fromNode(err) && mentions(err, row.phrases...) {
+		if jsonrpc.FromNode(err) && jsonrpc.Mentions(err, row.phrases...) {
 			if row.answer == record.Answer_ANSWER_ACCEPTED {
 				return classify(nil)
 			}
@@ -66,12 +67,12 @@ func (c *Chain) Send(ctx context.Context, txs [][]byte) []lifecycle.Reply {
 	if len(txs) == 0 {
 		return nil
 	}
-	replies, err := ask(ctx, c.client, func(ctx context.Context, e *endpoint) ([]lifecycle.Reply, error) {
+	replies, err := jsonrpc.Ask(ctx, c.pool, func(ctx context.Context, e *jsonrpc.Endpoint) ([]lifecycle.Reply, error) {
 		calls := make([]rpc.BatchElem, len(txs))
 		for i, tx := range txs {
 			calls[i] = rpc.BatchElem{Method: "eth_sendRawTransaction", Args: []any{hexutil.Bytes(tx)}, Result: new(common.Hash)}
 		}
-		if err := e.batch(ctx, calls); err != nil {
+		if err := e.Batch(ctx, calls); err != nil {
 			return nil, err
 		}
 		replies := make([]lifecycle.Reply, len(txs))

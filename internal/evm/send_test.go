@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
 )
@@ -80,9 +81,9 @@ func TestHidingAURLDoesNotChangeAnErrorsKind(t *testing.T) {
 	p := newProvider(t, nil)
 	chain := dial(t, testNetwork(), config.Endpoint{URL: p.URL + "/execution/transaction"})
 	for message, want := range map[string]record.Answer{
-		"execution reverted: oversized data":                  record.Answer_ANSWER_AMBIGUOUS,
-		"replacement transaction underpriced":                 record.Answer_ANSWER_REPLACEMENT_UNDERPRICED,
-		strings.Repeat("long ", maxWords) + ": nonce too low": record.Answer_ANSWER_NONCE_TOO_LOW,
+		"execution reverted: oversized data":                          record.Answer_ANSWER_AMBIGUOUS,
+		"replacement transaction underpriced":                         record.Answer_ANSWER_REPLACEMENT_UNDERPRICED,
+		strings.Repeat("long ", jsonrpc.MaxWords) + ": nonce too low": record.Answer_ANSWER_NONCE_TOO_LOW,
 	} {
 		p.answer("eth_sendRawTransaction", refusal(message))
 		assert.Equal(t, want, chain.Send(t.Context(), oneTx)[0].Answer, message)

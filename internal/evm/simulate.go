@@ -12,6 +12,7 @@ import (
 	"github.com/ethereum/go-ethereum/params"
 	"github.com/ethereum/go-ethereum/rpc"
 
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
 )
@@ -39,7 +40,7 @@ func (r Revert) Error() string {
 // asRevert decodes a node's error, if it is about the call and not about the node.
 func asRevert(err error, scrubber *strings.Replacer) (revert Revert, ok bool) {
 	failure, ok := errors.AsType[rpc.Error](err)
-	if !ok || !mentions(err, "revert", "vm execution error", "evm error", "evmerror", "out of gas", "outofgas", "invalid opcode", "invalid jump",
+	if !ok || !jsonrpc.Mentions(err, "revert", "vm execution error", "evm error", "evmerror", "out of gas", "outofgas", "invalid opcode", "invalid jump",
 		"stack underflow", "stack limit", "required exceeds", "always failing", "max code size", "max initcode size", "invalid code", "write protection") {
 		return revert, false
 	}
@@ -48,28 +49,28 @@ func asRevert(err error, scrubber *strings.Replacer) (revert Revert, ok bool) {
 		revert.Data, _ = hexutil.Decode(strings.TrimPrefix(text, "Reverted ")) // the prefix is Nethermind's
 	}
 	if reason, err := abi.UnpackRevert(revert.Data); err == nil {
-		revert.Reason = printable(scrubber.Replace(reason))
+		revert.Reason = jsonrpc.Printable(scrubber.Replace(reason))
 	} else if len(revert.Data) >= 4 {
 		revert.Reason = fmt.Sprintf("custom error %#x", revert.Data[:4])
 	} else {
 		reason := strings.TrimLeft(strings.TrimPrefix(failure.Error(), "execution reverted"), ": ")
-		revert.Reason = printable(scrubber.Replace(reason))
+		revert.Reason = jsonrpc.Printable(scrubber.Replace(reason))
 	}
 	revert.Data = revert.Data[:min(len(revert.Data), maxRevertData)]
 	return revert, true
 }
 
 // run makes a call that executes code, and returns a Revert if the code fails.
-func run[T any](ctx context.Context, c *client, method string, args ...any) (T, error) {
-	return ask(ctx, c, func(ctx context.Context, e *endpoint) (T, error) {
-		value, err := need[T](ctx, e, method, args...)
+func run[T any](ctx context.Context, c *jsonrpc.Pool, method string, args ...any) (T, error) {
+	return jsonrpc.Ask(ctx, c, func(ctx context.Context, e *jsonrpc.Endpoint) (T, error) {
+		value, err := jsonrpc.Need[T](ctx, e, method, args...)
 		// anvil reports a key without funds as an EVM error, but a contract may use the same word.
-		noFunds := mentions(err, "outoffunds") && !mentions(err, "execution reverted")
-		if revert, ok := asRevert(err, e.scrubber); ok && !noFunds {
-			return value, verdict{revert}
+		noFunds := jsonrpc.Mentions(err, "outoffunds") && !jsonrpc.Mentions(err, "execution reverted")
+		if revert, ok := asRevert(err, e.Scrubber); ok && !noFunds {
+			return value, jsonrpc.Verdict{Err: revert}
 		}
-		if fromNode(err) && mentions(err, "insufficient funds", "insufficient balance", "outoffunds", "exceeds account balance") {
-			return value, verdict{fmt.Errorf("%w: %w", ErrNoFunds, err)}
+		if jsonrpc.FromNode(err) && jsonrpc.Mentions(err, "insufficient funds", "insufficient balance", "outoffunds", "exceeds account balance") {
+			return value, jsonrpc.Verdict{Err: fmt.Errorf("%w: %w", ErrNoFunds, err)}
 		}
 		return value, err
 	})
@@ -96,12 +97,12 @@ func callArgs(from common.Address, call lifecycle.Call) map[string]any {
 // used, for state that changes before it is mined. The error is a Revert,
 // ErrNoFunds or a failure to read the chain.
 func (c *Chain) EstimateGas(ctx context.Context, from common.Address, call lifecycle.Call) (uint64, error) {
-	estimate, err := run[hexutil.Uint64](ctx, c.client, "eth_estimateGas", callArgs(from, call))
+	estimate, err := run[hexutil.Uint64](ctx, c.pool, "eth_estimateGas", callArgs(from, call))
 	switch gas := uint64(estimate); {
 	case err != nil:
 		return 0, err
 	case gas == 0 || gas > params.MaxGasLimit:
-		return 0, fmt.Errorf("eth_estimateGas: %w", errPartial)
+		return 0, fmt.Errorf("eth_estimateGas: %w", jsonrpc.ErrPartial)
 	case gas == params.TxGas: // it ran no code
 		return gas, nil
 	case gas <= params.MaxTxGas:
@@ -111,23 +112,19 @@ func (c *Chain) EstimateGas(ctx context.Context, from common.Address, call lifec
 	}
 }
 
-// Answered reports whether a failure came from a node that was reached and was not
-// just refusing more calls.
-func Answered(err error) bool { return fromNode(err) && !rateLimited(err) }
-
 // Revert replays a reverted transaction before its block and, if it passes
 // there, after it: an earlier transaction in the block may be the cause.
 func (v *View) Revert(ctx context.Context, in *record.Inclusion) (reason string, data []byte) {
-	ctx, cancel := context.WithTimeout(ctx, 2*hedgeAfter)
+	ctx, cancel := context.WithTimeout(ctx, 2*jsonrpc.HedgeAfter)
 	defer cancel()
-	tx, err := call[transaction](ctx, v.chain.client, "eth_getTransactionByHash", common.BytesToHash(in.Hash))
+	tx, err := jsonrpc.Call[transaction](ctx, v.chain.pool, "eth_getTransactionByHash", common.BytesToHash(in.Hash))
 	if err != nil || tx.call() == nil {
 		return "", nil
 	}
 	args := callArgs(tx.From, *tx.call())
 	args["gas"] = tx.Gas
 	for _, block := range []uint64{in.BlockNumber - 1, in.BlockNumber} {
-		_, err := run[hexutil.Bytes](ctx, v.chain.client, "eth_call", args, hexutil.Uint64(block))
+		_, err := run[hexutil.Bytes](ctx, v.chain.pool, "eth_call", args, hexutil.Uint64(block))
 		if revert, ok := errors.AsType[Revert](err); ok {
 			return revert.Reason, revert.Data
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/ethereum/go-ethereum/common/lru"
 
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 )
 
@@ -51,7 +52,7 @@ func (v *View) Spender(ctx context.Context, address common.Address, nonce uint64
 		defer func() { <-s.turn }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case <-time.After(2 * hedgeAfter):
+	case <-time.After(2 * jsonrpc.HedgeAfter):
 		return nil, nil // waiting in line is no failure of the chain
 	}
 
@@ -68,7 +69,7 @@ func (v *View) Spender(ctx context.Context, address common.Address, nonce uint64
 	if known, ok := s.found.Get(nonce); ok {
 		return &known.Spender, nil
 	}
-	if errors.Is(err, errNull) {
+	if errors.Is(err, jsonrpc.ErrNull) {
 		err = nil
 	}
 	return nil, err
@@ -85,7 +86,7 @@ func (v *View) locate(ctx context.Context, address common.Address, nonce uint64)
 		}
 		count, err := v.chain.NonceAt(ctx, address, hexutil.EncodeUint64(probe))
 		switch {
-		case Answered(err):
+		case jsonrpc.Answered(err):
 			return used, false, nil
 		case err != nil:
 			return 0, false, err
@@ -125,7 +126,7 @@ func (s *spenders) scan(ctx context.Context, v *View, newest uint64, address com
 
 // read remembers a key's transactions in a block, and returns their nonces.
 func (s *spenders) read(ctx context.Context, v *View, number uint64, address common.Address, moved bool) (nonces []uint64, _ error) {
-	b, err := call[block](ctx, v.chain.client, "eth_getBlockByNumber", hexutil.Uint64(number), true)
+	b, err := jsonrpc.Call[block](ctx, v.chain.pool, "eth_getBlockByNumber", hexutil.Uint64(number), true)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +135,7 @@ func (s *spenders) read(ctx context.Context, v *View, number uint64, address com
 			continue
 		}
 		if tx.Nonce == nil || tx.call() == nil {
-			return nil, fmt.Errorf("transaction %s: %w", tx.Hash, errPartial)
+			return nil, fmt.Errorf("transaction %s: %w", tx.Hash, jsonrpc.ErrPartial)
 		}
 		nonces = append(nonces, uint64(*tx.Nonce))
 		s.found.Add(uint64(*tx.Nonce), spent{lifecycle.Spender{Hash: tx.Hash, Call: tx.call()}, b.blockID})

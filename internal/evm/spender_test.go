@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 )
 
@@ -73,7 +74,7 @@ func TestAPartialTransactionIsNotSomeoneElses(t *testing.T) {
 	for _, field := range []string{"to", "value", "input", "nonce"} {
 		n.edit(getBlock, func(b map[string]any) { delete(b["transactions"].([]any)[0].(map[string]any), field) })
 		_, err := view.Spender(t.Context(), n.address, 0)
-		assert.ErrorIs(t, err, errPartial, field)
+		assert.ErrorIs(t, err, jsonrpc.ErrPartial, field)
 	}
 }
 

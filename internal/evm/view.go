@@ -11,6 +11,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/batonrelay/baton/internal/fresh"
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 )
 
@@ -71,9 +72,9 @@ func (v *View) Balance(ctx context.Context, address common.Address) (*big.Int, e
 // atHead reads an account at the view's head. A node behind a load balancer may
 // not have that block yet, and then its own newest has to do.
 func atHead[T any](ctx context.Context, v *View, method string, address common.Address) (T, error) {
-	value, err := call[T](ctx, v.chain.client, method, address, hexutil.Uint64(v.Head()))
-	if Answered(err) || errors.Is(err, errNull) {
-		return call[T](ctx, v.chain.client, method, address, "latest")
+	value, err := jsonrpc.Call[T](ctx, v.chain.pool, method, address, hexutil.Uint64(v.Head()))
+	if jsonrpc.Answered(err) || errors.Is(err, jsonrpc.ErrNull) {
+		return jsonrpc.Call[T](ctx, v.chain.pool, method, address, "latest")
 	}
 	return value, err
 }
@@ -85,16 +86,16 @@ func (v *View) header(ctx context.Context, number uint64) (*header, error) {
 		return v.head, nil
 	}
 	h, err := v.headers.At(number).Get(ctx, readAge, func(ctx context.Context) (*header, error) {
-		h, err := call[header](ctx, v.chain.client, "eth_getBlockByNumber", hexutil.Uint64(number), false)
+		h, err := jsonrpc.Call[header](ctx, v.chain.pool, "eth_getBlockByNumber", hexutil.Uint64(number), false)
 		if err == nil && h.number() != number {
-			err = fmt.Errorf("block %d: %w", number, errPartial)
+			err = fmt.Errorf("block %d: %w", number, jsonrpc.ErrPartial)
 		}
 		if err == nil {
 			v.chain.parent(h.Hash).Set(h.ParentHash)
 		}
 		return &h, err
 	})
-	if errors.Is(err, errNull) || lacksState(err) {
+	if errors.Is(err, jsonrpc.ErrNull) || lacksState(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

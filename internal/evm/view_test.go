@@ -15,6 +15,7 @@ import (
 
 	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/devchain"
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 )
 
@@ -58,7 +59,7 @@ func TestAFailedReadIsSharedToo(t *testing.T) {
 	chain, began := dial(t, testNetwork(), p.first()), time.Now()
 	for range 100 {
 		view, err := chain.View(t.Context(), false)
-		require.ErrorIs(t, err, errPartial)
+		require.ErrorIs(t, err, jsonrpc.ErrPartial)
 		require.True(t, view == nil)
 	}
 	assert.LessOrEqual(t, p.count(getBlock), reusable(began, viewAge))

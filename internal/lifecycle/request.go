@@ -16,10 +16,11 @@ const defaultValidity = 8 * time.Hour
 // Request is what a caller asked for.
 type Request struct {
 	ID, RelayerID, RequestID, OrderingKey string
+	NetworkType                           string
 
 	Fingerprint  []byte
 	ValidUntil   *timestamppb.Timestamp // nil for the default
-	Payload      *record.Payload
+	Payload      *record.Payload        // nil if it is presigned
 	TraceContext map[string]string
 }
 
@@ -82,6 +83,7 @@ func Delay(tx *record.Record, reason batonv1.Reason, message string, now time.Ti
 	return delay(tx.Clone(), reason, message, now)
 }
 
+// abandonable is never true of a presigned transaction, which Baton cannot stop.
 func abandonable(tx *record.Record) bool {
-	return !tx.Final() && !tx.Filler() && tx.Intent == nil && tx.GetEvm().GetInclusion() == nil
+	return tx.GetEvm() != nil && !tx.Final() && !tx.Filler() && tx.Intent == nil && tx.GetEvm().Inclusion == nil
 }

@@ -3,12 +3,14 @@ package present
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/evm"
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
@@ -22,6 +24,13 @@ const MaxResponse = 3500 << 10
 // Transaction returns all of a record, with the data and logs stored beside it.
 func Transaction(ctx context.Context, records *store.Store, tx *record.Record) (*batonv1.Transaction, error) {
 	shown := Outline(tx)
+	if presigned := shown.GetPresigned(); presigned != nil {
+		raw, err := records.Load(ctx, tx.Id, tx.GetPresigned().Raw)
+		if err != nil {
+			return nil, err
+		}
+		presigned.Transaction = base64.StdEncoding.EncodeToString(raw)
+	}
 	details := shown.GetEvm()
 	if details == nil {
 		return shown, nil
@@ -52,14 +61,23 @@ func Transaction(ctx context.Context, records *store.Store, tx *record.Record) (
 	return shown, nil
 }
 
-// Outline is Transaction without the data, the lists and the logs.
+// Outline is Transaction without the data, the lists, the logs and presigned bytes.
 func Outline(tx *record.Record) *batonv1.Transaction {
 	shown := &batonv1.Transaction{
 		Id: tx.Id, RelayerId: tx.RelayerId, RequestId: tx.RequestId, Network: tx.Network, OrderingKey: tx.OrderingKey,
 		Status: tx.Status, Reason: tx.Reason, Message: tx.Message, Hash: hex(tx.Hash()),
 		CreatedAt: tx.CreatedAt, SentAt: tx.SentAt, LastBroadcastAt: tx.LastBroadcastAt,
 		MinedAt: tx.MinedAt, FinishedAt: tx.FinishedAt, ValidUntil: tx.ValidUntil,
-		Sequence: tx.Sequence, History: tx.History, Pruned: tx.Pruned,
+		Sequence: tx.Sequence, History: tx.History, Pruned: tx.Pruned, NetworkType: tx.NetworkType,
+	}
+	if config.Presigned(tx.NetworkType) {
+		shown.Hash = string(tx.Hash())
+	}
+	if p := tx.GetPresigned(); p != nil {
+		shown.Details = &batonv1.Transaction_Presigned{Presigned: &batonv1.PresignedTransaction{
+			From: p.From, Broadcasts: p.Broadcasts, Error: p.Error, Landing: p.Landing,
+			SequenceNumber: p.GetStellar().GetSequenceNumber(), MaxFee: p.GetStellar().GetMaxFee(),
+		}}
 	}
 	if tx.GetEvm() != nil {
 		shown.Details = &batonv1.Transaction_Evm{Evm: evmTransaction(tx)}

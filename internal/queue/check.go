@@ -19,13 +19,6 @@ import (
 	"github.com/batonrelay/baton/pkg/retry"
 )
 
-// backoffs suit each type of chain's usual time to a block.
-var backoffs = map[string]retry.Backoff{
-	config.TypeEVM:     {Start: 8 * time.Second, Cap: 12 * time.Second},
-	config.TypeSolana:  {Start: 5 * time.Second, Cap: 8 * time.Second},
-	config.TypeStellar: {Start: 2 * time.Second, Cap: 3 * time.Second},
-}
-
 // NewCheck makes every check: a new request's, a gap filler's and a lost one's.
 // The delays come from the record, so a later change of config does not move them.
 func NewCheck(tx *record.Record) *StatusCheck {
@@ -42,7 +35,7 @@ func NewCheck(tx *record.Record) *StatusCheck {
 // Policy returns the pace of the check on a network of the given type. Only EVM
 // networks have an interval, and one out of range counts as none.
 func (c *StatusCheck) Policy(networkType string) retry.Policy {
-	policy := retry.Policy{Backoff: backoffs[networkType]}
+	policy := retry.Policy{Backoff: config.Backoff(networkType)}
 	seconds := c.GetStatusRetryDelaySeconds()
 	if networkType == config.TypeEVM && config.MinDelaySeconds <= seconds && seconds <= config.MaxDelaySeconds {
 		policy.Interval = time.Duration(seconds) * time.Second

@@ -25,9 +25,11 @@ const (
 func (q *Queue) Ask(ctx context.Context, kind CommandKind, tx *record.Record) error {
 	key := tx.Key()
 	verb := strings.ToLower(strings.TrimPrefix(kind.String(), "COMMAND_KIND_"))
-	msg, err := wire.Encode(commandSubject(key, verb+"."+tx.Id), &Command{
-		Kind: kind, ChainId: key.ChainID, Address: key.Address.Hex(), TransactionId: tx.Id,
-	})
+	command := &Command{Kind: kind, TransactionId: tx.Id}
+	if key.ChainID != 0 {
+		command.ChainId, command.Address = key.ChainID, key.Address.Hex()
+	}
+	msg, err := wire.Encode(commandSubject(key, verb+"."+tx.Id), command)
 	if err != nil {
 		return err
 	}

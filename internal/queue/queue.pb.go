@@ -176,12 +176,13 @@ func (x *StatusCheck) GetNotBefore() *timestamppb.Timestamp {
 // Asks the submitter that works a key to look at a record. It is only a hint:
 // the record decides what is signed.
 type Command struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Format  uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
-	Type    string                 `protobuf:"bytes,15,opt,name=type,proto3" json:"type,omitempty"`
-	Kind    CommandKind            `protobuf:"varint,2,opt,name=kind,proto3,enum=baton.v1.CommandKind" json:"kind,omitempty"`
-	ChainId uint64                 `protobuf:"varint,3,opt,name=chain_id,json=chainId,proto3" json:"chain_id,omitempty"`
-	Address string                 `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Format uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Type   string                 `protobuf:"bytes,15,opt,name=type,proto3" json:"type,omitempty"`
+	Kind   CommandKind            `protobuf:"varint,2,opt,name=kind,proto3,enum=baton.v1.CommandKind" json:"kind,omitempty"`
+	// The key. Both are unset for a presigned transaction.
+	ChainId uint64 `protobuf:"varint,3,opt,name=chain_id,json=chainId,proto3" json:"chain_id,omitempty"`
+	Address string `protobuf:"bytes,4,opt,name=address,proto3" json:"address,omitempty"`
 	// The transaction to look at or, for a repair, the one that waits behind the gap.
 	TransactionId string `protobuf:"bytes,5,opt,name=transaction_id,json=transactionId,proto3" json:"transaction_id,omitempty"`
 	unknownFields protoimpl.UnknownFields

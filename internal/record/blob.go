@@ -28,5 +28,5 @@ func (r *Record) Blobs() (blobs []*Blob) {
 	for _, payload := range r.GetEvm().GetPayloads() {
 		blobs = append(blobs, payload.Data, payload.Lists, payload.Sidecar)
 	}
-	return slices.DeleteFunc(append(blobs, r.GetEvm().GetInclusion().GetLogs()), func(b *Blob) bool { return b == nil })
+	return slices.DeleteFunc(append(blobs, r.GetEvm().GetInclusion().GetLogs(), r.GetPresigned().GetRaw()), func(b *Blob) bool { return b == nil })
 }

@@ -1,30 +1,14 @@
 package record
 
 import (
-	"fmt"
+	"cmp"
 	"math/big"
 	"slices"
-
-	"github.com/ethereum/go-ethereum/common"
 
 	"github.com/batonrelay/baton/pkg/batonv1"
 )
 
-// Key is an address on a chain: what nonces belong to.
-type Key struct {
-	ChainID uint64
-	Address common.Address
-}
-
-// String gives two subject tokens.
-func (k Key) String() string { return fmt.Sprintf("%d.%#x", k.ChainID, k.Address[:]) }
-
-// Key returns the key that sends the transaction.
-func (r *Record) Key() Key {
-	return Key{ChainID: r.GetEvm().GetChainId(), Address: common.BytesToAddress(r.GetEvm().GetFrom())}
-}
-
-// Signed reports whether the transaction has a nonce and at least one attempt.
+// Signed reports whether Baton has given the transaction a nonce and signed it.
 func (r *Record) Signed() bool { return len(r.GetEvm().GetAttempts()) > 0 }
 
 // Nonce is meaningful only once the transaction is signed.
@@ -56,10 +40,14 @@ func (r *Record) LatestAttempt() *Attempt {
 }
 
 // Hash returns the mined attempt's hash, or else the latest one's. A stranger's
-// transaction that took the nonce for another purpose is never the answer.
+// transaction that took the nonce for another purpose is never the answer. A
+// presigned transaction's is the text that its chain writes.
 func (r *Record) Hash() []byte {
 	if r.Pruned {
 		return r.PrunedHash
+	}
+	if p := r.GetPresigned(); p != nil {
+		return []byte(cmp.Or(p.Landing.GetHash(), p.Hash))
 	}
 	if in := r.GetEvm().GetInclusion(); in != nil && !in.Foreign() {
 		return in.Hash
@@ -82,7 +70,11 @@ func (r *Record) Offer() *Attempt {
 
 // Undelivered reports whether the Offer should be broadcast as it is, without
 // waiting for the resubmit window. A payload that is being given up never is.
+// Of a presigned transaction, only the first broadcast waits for no check.
 func (r *Record) Undelivered() bool {
+	if p := r.GetPresigned(); p != nil {
+		return r.Status == Sent && p.Broadcasts == 0 && Since(p.ValidFrom, r.CreatedAt.AsTime()) >= 0
+	}
 	if !r.Signed() || r.Final() || r.GetEvm().Inclusion != nil || r.Intent != nil && !r.Offer().Noop() {
 		return false
 	}

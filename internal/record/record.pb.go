@@ -141,6 +141,7 @@ type Record struct {
 	// Types that are valid to be assigned to Details:
 	//
 	//	*Record_Evm
+	//	*Record_Presigned
 	Details       isRecord_Details `protobuf_oneof:"details"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -388,6 +389,15 @@ func (x *Record) GetEvm() *EvmRecord {
 	return nil
 }
 
+func (x *Record) GetPresigned() *Presigned {
+	if x != nil {
+		if x, ok := x.Details.(*Record_Presigned); ok {
+			return x.Presigned
+		}
+	}
+	return nil
+}
+
 type isRecord_Details interface {
 	isRecord_Details()
 }
@@ -396,7 +406,13 @@ type Record_Evm struct {
 	Evm *EvmRecord `protobuf:"bytes,40,opt,name=evm,proto3,oneof"`
 }
 
+type Record_Presigned struct {
+	Presigned *Presigned `protobuf:"bytes,41,opt,name=presigned,proto3,oneof"`
+}
+
 func (*Record_Evm) isRecord_Details() {}
+
+func (*Record_Presigned) isRecord_Details() {}
 
 // How a signed request ends if a no-op takes its nonce.
 type Intent struct {
@@ -1384,6 +1400,287 @@ func (x *NonceHint) GetAttempts() uint32 {
 	return 0
 }
 
+// A transaction that its caller signed. Fields that PresignedTransaction also has
+// mean the same.
+type Presigned struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The network's passphrase or genesis hash, if its configuration gave one.
+	Chain string `protobuf:"bytes,1,opt,name=chain,proto3" json:"chain,omitempty"`
+	Raw   *Blob  `protobuf:"bytes,2,opt,name=raw,proto3" json:"raw,omitempty"`
+	Hash  string `protobuf:"bytes,3,opt,name=hash,proto3" json:"hash,omitempty"`
+	// A digest that two requests share only if they are the same transaction.
+	Identity []byte `protobuf:"bytes,4,opt,name=identity,proto3" json:"identity,omitempty"`
+	From     string `protobuf:"bytes,5,opt,name=from,proto3" json:"from,omitempty"`
+	// It cannot land before this, nor after the record's valid_until.
+	ValidFrom  *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=valid_from,json=validFrom,proto3" json:"valid_from,omitempty"`
+	Broadcasts uint32                 `protobuf:"varint,7,opt,name=broadcasts,proto3" json:"broadcasts,omitempty"`
+	Error      string                 `protobuf:"bytes,8,opt,name=error,proto3" json:"error,omitempty"`
+	Landing    *batonv1.Landing       `protobuf:"bytes,9,opt,name=landing,proto3" json:"landing,omitempty"`
+	// Types that are valid to be assigned to Terms:
+	//
+	//	*Presigned_Solana
+	//	*Presigned_Stellar
+	Terms         isPresigned_Terms `protobuf_oneof:"terms"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Presigned) Reset() {
+	*x = Presigned{}
+	mi := &file_baton_v1_record_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Presigned) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Presigned) ProtoMessage() {}
+
+func (x *Presigned) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_record_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Presigned.ProtoReflect.Descriptor instead.
+func (*Presigned) Descriptor() ([]byte, []int) {
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Presigned) GetChain() string {
+	if x != nil {
+		return x.Chain
+	}
+	return ""
+}
+
+func (x *Presigned) GetRaw() *Blob {
+	if x != nil {
+		return x.Raw
+	}
+	return nil
+}
+
+func (x *Presigned) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
+func (x *Presigned) GetIdentity() []byte {
+	if x != nil {
+		return x.Identity
+	}
+	return nil
+}
+
+func (x *Presigned) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Presigned) GetValidFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ValidFrom
+	}
+	return nil
+}
+
+func (x *Presigned) GetBroadcasts() uint32 {
+	if x != nil {
+		return x.Broadcasts
+	}
+	return 0
+}
+
+func (x *Presigned) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Presigned) GetLanding() *batonv1.Landing {
+	if x != nil {
+		return x.Landing
+	}
+	return nil
+}
+
+func (x *Presigned) GetTerms() isPresigned_Terms {
+	if x != nil {
+		return x.Terms
+	}
+	return nil
+}
+
+func (x *Presigned) GetSolana() *SolanaTerms {
+	if x != nil {
+		if x, ok := x.Terms.(*Presigned_Solana); ok {
+			return x.Solana
+		}
+	}
+	return nil
+}
+
+func (x *Presigned) GetStellar() *StellarTerms {
+	if x != nil {
+		if x, ok := x.Terms.(*Presigned_Stellar); ok {
+			return x.Stellar
+		}
+	}
+	return nil
+}
+
+type isPresigned_Terms interface {
+	isPresigned_Terms()
+}
+
+type Presigned_Solana struct {
+	Solana *SolanaTerms `protobuf:"bytes,20,opt,name=solana,proto3,oneof"`
+}
+
+type Presigned_Stellar struct {
+	Stellar *StellarTerms `protobuf:"bytes,21,opt,name=stellar,proto3,oneof"`
+}
+
+func (*Presigned_Solana) isPresigned_Terms() {}
+
+func (*Presigned_Stellar) isPresigned_Terms() {}
+
+type SolanaTerms struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Blockhash string                 `protobuf:"bytes,1,opt,name=blockhash,proto3" json:"blockhash,omitempty"`
+	// Set if the blockhash may be this account's durable nonce.
+	NonceAccount  string `protobuf:"bytes,2,opt,name=nonce_account,json=nonceAccount,proto3" json:"nonce_account,omitempty"`
+	SkipPreflight bool   `protobuf:"varint,3,opt,name=skip_preflight,json=skipPreflight,proto3" json:"skip_preflight,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SolanaTerms) Reset() {
+	*x = SolanaTerms{}
+	mi := &file_baton_v1_record_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SolanaTerms) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SolanaTerms) ProtoMessage() {}
+
+func (x *SolanaTerms) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_record_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SolanaTerms.ProtoReflect.Descriptor instead.
+func (*SolanaTerms) Descriptor() ([]byte, []int) {
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *SolanaTerms) GetBlockhash() string {
+	if x != nil {
+		return x.Blockhash
+	}
+	return ""
+}
+
+func (x *SolanaTerms) GetNonceAccount() string {
+	if x != nil {
+		return x.NonceAccount
+	}
+	return ""
+}
+
+func (x *SolanaTerms) GetSkipPreflight() bool {
+	if x != nil {
+		return x.SkipPreflight
+	}
+	return false
+}
+
+type StellarTerms struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of the transaction inside a fee bump, or else of the transaction itself.
+	InnerHash      string `protobuf:"bytes,1,opt,name=inner_hash,json=innerHash,proto3" json:"inner_hash,omitempty"`
+	SequenceNumber int64  `protobuf:"varint,2,opt,name=sequence_number,json=sequenceNumber,proto3" json:"sequence_number,omitempty"`
+	MaxFee         int64  `protobuf:"varint,3,opt,name=max_fee,json=maxFee,proto3" json:"max_fee,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *StellarTerms) Reset() {
+	*x = StellarTerms{}
+	mi := &file_baton_v1_record_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StellarTerms) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StellarTerms) ProtoMessage() {}
+
+func (x *StellarTerms) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_record_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StellarTerms.ProtoReflect.Descriptor instead.
+func (*StellarTerms) Descriptor() ([]byte, []int) {
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *StellarTerms) GetInnerHash() string {
+	if x != nil {
+		return x.InnerHash
+	}
+	return ""
+}
+
+func (x *StellarTerms) GetSequenceNumber() int64 {
+	if x != nil {
+		return x.SequenceNumber
+	}
+	return 0
+}
+
+func (x *StellarTerms) GetMaxFee() int64 {
+	if x != nil {
+		return x.MaxFee
+	}
+	return 0
+}
+
 // The next nonce of one address on one chain.
 type NonceCounter struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1396,7 +1693,7 @@ type NonceCounter struct {
 
 func (x *NonceCounter) Reset() {
 	*x = NonceCounter{}
-	mi := &file_baton_v1_record_proto_msgTypes[12]
+	mi := &file_baton_v1_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1408,7 +1705,7 @@ func (x *NonceCounter) String() string {
 func (*NonceCounter) ProtoMessage() {}
 
 func (x *NonceCounter) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_record_proto_msgTypes[12]
+	mi := &file_baton_v1_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1421,7 +1718,7 @@ func (x *NonceCounter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NonceCounter.ProtoReflect.Descriptor instead.
 func (*NonceCounter) Descriptor() ([]byte, []int) {
-	return file_baton_v1_record_proto_rawDescGZIP(), []int{12}
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *NonceCounter) GetFormat() uint32 {
@@ -1445,7 +1742,7 @@ func (x *NonceCounter) GetNext() uint64 {
 	return 0
 }
 
-// Leads from a hash or a nonce to its record.
+// Leads from a hash, a nonce or a presigned transaction's identity to its record.
 type Pointer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Format        uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
@@ -1457,7 +1754,7 @@ type Pointer struct {
 
 func (x *Pointer) Reset() {
 	*x = Pointer{}
-	mi := &file_baton_v1_record_proto_msgTypes[13]
+	mi := &file_baton_v1_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1469,7 +1766,7 @@ func (x *Pointer) String() string {
 func (*Pointer) ProtoMessage() {}
 
 func (x *Pointer) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_record_proto_msgTypes[13]
+	mi := &file_baton_v1_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1482,7 +1779,7 @@ func (x *Pointer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Pointer.ProtoReflect.Descriptor instead.
 func (*Pointer) Descriptor() ([]byte, []int) {
-	return file_baton_v1_record_proto_rawDescGZIP(), []int{13}
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Pointer) GetFormat() uint32 {
@@ -1519,7 +1816,7 @@ type RelayerState struct {
 
 func (x *RelayerState) Reset() {
 	*x = RelayerState{}
-	mi := &file_baton_v1_record_proto_msgTypes[14]
+	mi := &file_baton_v1_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1828,7 @@ func (x *RelayerState) String() string {
 func (*RelayerState) ProtoMessage() {}
 
 func (x *RelayerState) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_record_proto_msgTypes[14]
+	mi := &file_baton_v1_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1841,7 @@ func (x *RelayerState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RelayerState.ProtoReflect.Descriptor instead.
 func (*RelayerState) Descriptor() ([]byte, []int) {
-	return file_baton_v1_record_proto_rawDescGZIP(), []int{14}
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RelayerState) GetFormat() uint32 {
@@ -1589,7 +1886,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_baton_v1_record_proto_msgTypes[15]
+	mi := &file_baton_v1_record_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1601,7 +1898,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_record_proto_msgTypes[15]
+	mi := &file_baton_v1_record_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1614,7 +1911,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_baton_v1_record_proto_rawDescGZIP(), []int{15}
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Checkpoint) GetFormat() uint32 {
@@ -1660,7 +1957,7 @@ type Horizon struct {
 
 func (x *Horizon) Reset() {
 	*x = Horizon{}
-	mi := &file_baton_v1_record_proto_msgTypes[16]
+	mi := &file_baton_v1_record_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1672,7 +1969,7 @@ func (x *Horizon) String() string {
 func (*Horizon) ProtoMessage() {}
 
 func (x *Horizon) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_record_proto_msgTypes[16]
+	mi := &file_baton_v1_record_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1685,7 +1982,7 @@ func (x *Horizon) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Horizon.ProtoReflect.Descriptor instead.
 func (*Horizon) Descriptor() ([]byte, []int) {
-	return file_baton_v1_record_proto_rawDescGZIP(), []int{16}
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Horizon) GetFormat() uint32 {
@@ -1729,7 +2026,7 @@ type Spending struct {
 
 func (x *Spending) Reset() {
 	*x = Spending{}
-	mi := &file_baton_v1_record_proto_msgTypes[17]
+	mi := &file_baton_v1_record_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1741,7 +2038,7 @@ func (x *Spending) String() string {
 func (*Spending) ProtoMessage() {}
 
 func (x *Spending) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_record_proto_msgTypes[17]
+	mi := &file_baton_v1_record_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1754,7 +2051,7 @@ func (x *Spending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Spending.ProtoReflect.Descriptor instead.
 func (*Spending) Descriptor() ([]byte, []int) {
-	return file_baton_v1_record_proto_rawDescGZIP(), []int{17}
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Spending) GetFormat() uint32 {
@@ -1789,7 +2086,7 @@ type SpendSlice struct {
 
 func (x *SpendSlice) Reset() {
 	*x = SpendSlice{}
-	mi := &file_baton_v1_record_proto_msgTypes[18]
+	mi := &file_baton_v1_record_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1801,7 +2098,7 @@ func (x *SpendSlice) String() string {
 func (*SpendSlice) ProtoMessage() {}
 
 func (x *SpendSlice) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_record_proto_msgTypes[18]
+	mi := &file_baton_v1_record_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1814,7 +2111,7 @@ func (x *SpendSlice) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SpendSlice.ProtoReflect.Descriptor instead.
 func (*SpendSlice) Descriptor() ([]byte, []int) {
-	return file_baton_v1_record_proto_rawDescGZIP(), []int{18}
+	return file_baton_v1_record_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SpendSlice) GetEnd() *timestamppb.Timestamp {
@@ -1835,7 +2132,7 @@ var File_baton_v1_record_proto protoreflect.FileDescriptor
 
 const file_baton_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15baton/v1/record.proto\x12\bbaton.v1\x1a\x1abaton/v1/transaction.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9b\n" +
+	"\x15baton/v1/record.proto\x12\bbaton.v1\x1a\x1abaton/v1/transaction.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd0\n" +
 	"\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
@@ -1873,7 +2170,8 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\x06pruned\x18$ \x01(\bR\x06pruned\x12\x1f\n" +
 	"\vpruned_hash\x18% \x01(\fR\n" +
 	"prunedHash\x12'\n" +
-	"\x03evm\x18( \x01(\v2\x13.baton.v1.EvmRecordH\x00R\x03evm\x1a?\n" +
+	"\x03evm\x18( \x01(\v2\x13.baton.v1.EvmRecordH\x00R\x03evm\x123\n" +
+	"\tpresigned\x18) \x01(\v2\x13.baton.v1.PresignedH\x00R\tpresigned\x1a?\n" +
 	"\x11TraceContextEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\t\n" +
@@ -1967,7 +2265,32 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x14\n" +
 	"\x05index\x18\x04 \x01(\x04R\x05index\"'\n" +
 	"\tNonceHint\x12\x1a\n" +
-	"\battempts\x18\x01 \x01(\rR\battempts\"N\n" +
+	"\battempts\x18\x01 \x01(\rR\battempts\"\x93\x03\n" +
+	"\tPresigned\x12\x14\n" +
+	"\x05chain\x18\x01 \x01(\tR\x05chain\x12 \n" +
+	"\x03raw\x18\x02 \x01(\v2\x0e.baton.v1.BlobR\x03raw\x12\x12\n" +
+	"\x04hash\x18\x03 \x01(\tR\x04hash\x12\x1a\n" +
+	"\bidentity\x18\x04 \x01(\fR\bidentity\x12\x12\n" +
+	"\x04from\x18\x05 \x01(\tR\x04from\x129\n" +
+	"\n" +
+	"valid_from\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tvalidFrom\x12\x1e\n" +
+	"\n" +
+	"broadcasts\x18\a \x01(\rR\n" +
+	"broadcasts\x12\x14\n" +
+	"\x05error\x18\b \x01(\tR\x05error\x12+\n" +
+	"\alanding\x18\t \x01(\v2\x11.baton.v1.LandingR\alanding\x12/\n" +
+	"\x06solana\x18\x14 \x01(\v2\x15.baton.v1.SolanaTermsH\x00R\x06solana\x122\n" +
+	"\astellar\x18\x15 \x01(\v2\x16.baton.v1.StellarTermsH\x00R\astellarB\a\n" +
+	"\x05terms\"w\n" +
+	"\vSolanaTerms\x12\x1c\n" +
+	"\tblockhash\x18\x01 \x01(\tR\tblockhash\x12#\n" +
+	"\rnonce_account\x18\x02 \x01(\tR\fnonceAccount\x12%\n" +
+	"\x0eskip_preflight\x18\x03 \x01(\bR\rskipPreflight\"o\n" +
+	"\fStellarTerms\x12\x1d\n" +
+	"\n" +
+	"inner_hash\x18\x01 \x01(\tR\tinnerHash\x12'\n" +
+	"\x0fsequence_number\x18\x02 \x01(\x03R\x0esequenceNumber\x12\x17\n" +
+	"\amax_fee\x18\x03 \x01(\x03R\x06maxFee\"N\n" +
 	"\fNonceCounter\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04type\x18\x0f \x01(\tR\x04type\x12\x12\n" +
@@ -2029,7 +2352,7 @@ func file_baton_v1_record_proto_rawDescGZIP() []byte {
 }
 
 var file_baton_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_baton_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_baton_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_baton_v1_record_proto_goTypes = []any{
 	(Answer)(0),                    // 0: baton.v1.Answer
 	(*Record)(nil),                 // 1: baton.v1.Record
@@ -2044,67 +2367,77 @@ var file_baton_v1_record_proto_goTypes = []any{
 	(*Logs)(nil),                   // 10: baton.v1.Logs
 	(*Log)(nil),                    // 11: baton.v1.Log
 	(*NonceHint)(nil),              // 12: baton.v1.NonceHint
-	(*NonceCounter)(nil),           // 13: baton.v1.NonceCounter
-	(*Pointer)(nil),                // 14: baton.v1.Pointer
-	(*RelayerState)(nil),           // 15: baton.v1.RelayerState
-	(*Checkpoint)(nil),             // 16: baton.v1.Checkpoint
-	(*Horizon)(nil),                // 17: baton.v1.Horizon
-	(*Spending)(nil),               // 18: baton.v1.Spending
-	(*SpendSlice)(nil),             // 19: baton.v1.SpendSlice
-	nil,                            // 20: baton.v1.Record.TraceContextEntry
-	nil,                            // 21: baton.v1.Horizon.LostEntry
-	(batonv1.TransactionStatus)(0), // 22: baton.v1.TransactionStatus
-	(batonv1.Reason)(0),            // 23: baton.v1.Reason
-	(*batonv1.Event)(nil),          // 24: baton.v1.Event
-	(*timestamppb.Timestamp)(nil),  // 25: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 26: google.protobuf.Duration
-	(batonv1.Speed)(0),             // 27: baton.v1.Speed
-	(batonv1.AttemptKind)(0),       // 28: baton.v1.AttemptKind
+	(*Presigned)(nil),              // 13: baton.v1.Presigned
+	(*SolanaTerms)(nil),            // 14: baton.v1.SolanaTerms
+	(*StellarTerms)(nil),           // 15: baton.v1.StellarTerms
+	(*NonceCounter)(nil),           // 16: baton.v1.NonceCounter
+	(*Pointer)(nil),                // 17: baton.v1.Pointer
+	(*RelayerState)(nil),           // 18: baton.v1.RelayerState
+	(*Checkpoint)(nil),             // 19: baton.v1.Checkpoint
+	(*Horizon)(nil),                // 20: baton.v1.Horizon
+	(*Spending)(nil),               // 21: baton.v1.Spending
+	(*SpendSlice)(nil),             // 22: baton.v1.SpendSlice
+	nil,                            // 23: baton.v1.Record.TraceContextEntry
+	nil,                            // 24: baton.v1.Horizon.LostEntry
+	(batonv1.TransactionStatus)(0), // 25: baton.v1.TransactionStatus
+	(batonv1.Reason)(0),            // 26: baton.v1.Reason
+	(*batonv1.Event)(nil),          // 27: baton.v1.Event
+	(*timestamppb.Timestamp)(nil),  // 28: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 29: google.protobuf.Duration
+	(batonv1.Speed)(0),             // 30: baton.v1.Speed
+	(batonv1.AttemptKind)(0),       // 31: baton.v1.AttemptKind
+	(*batonv1.Landing)(nil),        // 32: baton.v1.Landing
 }
 var file_baton_v1_record_proto_depIdxs = []int32{
-	22, // 0: baton.v1.Record.status:type_name -> baton.v1.TransactionStatus
-	23, // 1: baton.v1.Record.reason:type_name -> baton.v1.Reason
-	24, // 2: baton.v1.Record.history:type_name -> baton.v1.Event
-	25, // 3: baton.v1.Record.created_at:type_name -> google.protobuf.Timestamp
-	25, // 4: baton.v1.Record.sent_at:type_name -> google.protobuf.Timestamp
-	25, // 5: baton.v1.Record.last_broadcast_at:type_name -> google.protobuf.Timestamp
-	25, // 6: baton.v1.Record.mined_at:type_name -> google.protobuf.Timestamp
-	25, // 7: baton.v1.Record.finished_at:type_name -> google.protobuf.Timestamp
-	25, // 8: baton.v1.Record.valid_until:type_name -> google.protobuf.Timestamp
+	25, // 0: baton.v1.Record.status:type_name -> baton.v1.TransactionStatus
+	26, // 1: baton.v1.Record.reason:type_name -> baton.v1.Reason
+	27, // 2: baton.v1.Record.history:type_name -> baton.v1.Event
+	28, // 3: baton.v1.Record.created_at:type_name -> google.protobuf.Timestamp
+	28, // 4: baton.v1.Record.sent_at:type_name -> google.protobuf.Timestamp
+	28, // 5: baton.v1.Record.last_broadcast_at:type_name -> google.protobuf.Timestamp
+	28, // 6: baton.v1.Record.mined_at:type_name -> google.protobuf.Timestamp
+	28, // 7: baton.v1.Record.finished_at:type_name -> google.protobuf.Timestamp
+	28, // 8: baton.v1.Record.valid_until:type_name -> google.protobuf.Timestamp
 	2,  // 9: baton.v1.Record.intent:type_name -> baton.v1.Intent
 	3,  // 10: baton.v1.Record.failures:type_name -> baton.v1.Failures
-	20, // 11: baton.v1.Record.trace_context:type_name -> baton.v1.Record.TraceContextEntry
+	23, // 11: baton.v1.Record.trace_context:type_name -> baton.v1.Record.TraceContextEntry
 	5,  // 12: baton.v1.Record.evm:type_name -> baton.v1.EvmRecord
-	22, // 13: baton.v1.Intent.status:type_name -> baton.v1.TransactionStatus
-	23, // 14: baton.v1.Intent.reason:type_name -> baton.v1.Reason
-	25, // 15: baton.v1.Failures.since:type_name -> google.protobuf.Timestamp
-	25, // 16: baton.v1.Failures.last:type_name -> google.protobuf.Timestamp
-	26, // 17: baton.v1.Failures.consecutive:type_name -> google.protobuf.Duration
-	26, // 18: baton.v1.Failures.total:type_name -> google.protobuf.Duration
-	6,  // 19: baton.v1.EvmRecord.payloads:type_name -> baton.v1.Payload
-	8,  // 20: baton.v1.EvmRecord.attempts:type_name -> baton.v1.Attempt
-	9,  // 21: baton.v1.EvmRecord.inclusion:type_name -> baton.v1.Inclusion
-	12, // 22: baton.v1.EvmRecord.hint:type_name -> baton.v1.NonceHint
-	4,  // 23: baton.v1.Payload.data:type_name -> baton.v1.Blob
-	27, // 24: baton.v1.Payload.speed:type_name -> baton.v1.Speed
-	7,  // 25: baton.v1.Payload.price:type_name -> baton.v1.Price
-	4,  // 26: baton.v1.Payload.lists:type_name -> baton.v1.Blob
-	4,  // 27: baton.v1.Payload.sidecar:type_name -> baton.v1.Blob
-	28, // 28: baton.v1.Attempt.kind:type_name -> baton.v1.AttemptKind
-	7,  // 29: baton.v1.Attempt.price:type_name -> baton.v1.Price
-	25, // 30: baton.v1.Attempt.signed_at:type_name -> google.protobuf.Timestamp
-	0,  // 31: baton.v1.Attempt.answer:type_name -> baton.v1.Answer
-	4,  // 32: baton.v1.Inclusion.logs:type_name -> baton.v1.Blob
-	25, // 33: baton.v1.Inclusion.seen_at:type_name -> google.protobuf.Timestamp
-	11, // 34: baton.v1.Logs.logs:type_name -> baton.v1.Log
-	21, // 35: baton.v1.Horizon.lost:type_name -> baton.v1.Horizon.LostEntry
-	19, // 36: baton.v1.Spending.slices:type_name -> baton.v1.SpendSlice
-	25, // 37: baton.v1.SpendSlice.end:type_name -> google.protobuf.Timestamp
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	13, // 13: baton.v1.Record.presigned:type_name -> baton.v1.Presigned
+	25, // 14: baton.v1.Intent.status:type_name -> baton.v1.TransactionStatus
+	26, // 15: baton.v1.Intent.reason:type_name -> baton.v1.Reason
+	28, // 16: baton.v1.Failures.since:type_name -> google.protobuf.Timestamp
+	28, // 17: baton.v1.Failures.last:type_name -> google.protobuf.Timestamp
+	29, // 18: baton.v1.Failures.consecutive:type_name -> google.protobuf.Duration
+	29, // 19: baton.v1.Failures.total:type_name -> google.protobuf.Duration
+	6,  // 20: baton.v1.EvmRecord.payloads:type_name -> baton.v1.Payload
+	8,  // 21: baton.v1.EvmRecord.attempts:type_name -> baton.v1.Attempt
+	9,  // 22: baton.v1.EvmRecord.inclusion:type_name -> baton.v1.Inclusion
+	12, // 23: baton.v1.EvmRecord.hint:type_name -> baton.v1.NonceHint
+	4,  // 24: baton.v1.Payload.data:type_name -> baton.v1.Blob
+	30, // 25: baton.v1.Payload.speed:type_name -> baton.v1.Speed
+	7,  // 26: baton.v1.Payload.price:type_name -> baton.v1.Price
+	4,  // 27: baton.v1.Payload.lists:type_name -> baton.v1.Blob
+	4,  // 28: baton.v1.Payload.sidecar:type_name -> baton.v1.Blob
+	31, // 29: baton.v1.Attempt.kind:type_name -> baton.v1.AttemptKind
+	7,  // 30: baton.v1.Attempt.price:type_name -> baton.v1.Price
+	28, // 31: baton.v1.Attempt.signed_at:type_name -> google.protobuf.Timestamp
+	0,  // 32: baton.v1.Attempt.answer:type_name -> baton.v1.Answer
+	4,  // 33: baton.v1.Inclusion.logs:type_name -> baton.v1.Blob
+	28, // 34: baton.v1.Inclusion.seen_at:type_name -> google.protobuf.Timestamp
+	11, // 35: baton.v1.Logs.logs:type_name -> baton.v1.Log
+	4,  // 36: baton.v1.Presigned.raw:type_name -> baton.v1.Blob
+	28, // 37: baton.v1.Presigned.valid_from:type_name -> google.protobuf.Timestamp
+	32, // 38: baton.v1.Presigned.landing:type_name -> baton.v1.Landing
+	14, // 39: baton.v1.Presigned.solana:type_name -> baton.v1.SolanaTerms
+	15, // 40: baton.v1.Presigned.stellar:type_name -> baton.v1.StellarTerms
+	24, // 41: baton.v1.Horizon.lost:type_name -> baton.v1.Horizon.LostEntry
+	22, // 42: baton.v1.Spending.slices:type_name -> baton.v1.SpendSlice
+	28, // 43: baton.v1.SpendSlice.end:type_name -> google.protobuf.Timestamp
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_record_proto_init() }
@@ -2114,15 +2447,20 @@ func file_baton_v1_record_proto_init() {
 	}
 	file_baton_v1_record_proto_msgTypes[0].OneofWrappers = []any{
 		(*Record_Evm)(nil),
+		(*Record_Presigned)(nil),
 	}
 	file_baton_v1_record_proto_msgTypes[4].OneofWrappers = []any{}
+	file_baton_v1_record_proto_msgTypes[12].OneofWrappers = []any{
+		(*Presigned_Solana)(nil),
+		(*Presigned_Stellar)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_record_proto_rawDesc), len(file_baton_v1_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -22,8 +22,8 @@ import (
 
 	"github.com/batonrelay/baton/internal/access"
 	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/chains"
 	"github.com/batonrelay/baton/internal/config"
-	"github.com/batonrelay/baton/internal/evm"
 	"github.com/batonrelay/baton/internal/lease"
 	"github.com/batonrelay/baton/internal/queue"
 	"github.com/batonrelay/baton/internal/store"
@@ -41,7 +41,7 @@ type Env struct {
 	Store   *store.Store
 	Queue   *queue.Queue
 	Leases  *lease.Leases
-	Chains  *evm.Chains
+	Chains  *chains.Set
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 	// HoldSigning is true while the store may have forgotten what was signed.
@@ -107,7 +107,7 @@ func New(cfg *config.Config, flags Flags, nats NATSFlags, log *slog.Logger, buil
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.env = Env{
 		Config: cfg, Store: store.New(s.conn, log), Queue: queue.New(s.conn, log), Leases: lease.New(s.conn, log),
-		Chains: evm.NewChains(log), Metrics: s.registry, Log: log, HoldSigning: flags.HoldSigning,
+		Chains: chains.NewSet(log), Metrics: s.registry, Log: log, HoldSigning: flags.HoldSigning,
 	}
 	s.env.Store.Written = telemetry.NewEvents(cfg.Relayers, s.registry, s.tracing, log).Written
 	s.registry.MustRegister(s.env.Chains)

@@ -33,7 +33,7 @@ func ReportStranded(ctx context.Context, env Env, service, advice string, strand
 		gauge.Set(float64(total))
 		for key, tx := range examples {
 			env.Log.Error("live transactions are stranded: "+advice, "count", counts[key],
-				"relayer", tx.RelayerId, "network", tx.Network, "chain_id", key.ChainID, "address", key.Address.Hex(), "transaction", tx.Id)
+				"relayer", tx.RelayerId, "network", tx.Network, "key", key.String(), "transaction", tx.Id)
 		}
 		select {
 		case <-ctx.Done():

@@ -10,9 +10,9 @@ import (
 
 // line holds one key's live records in the orders in which they are worked.
 type line struct {
-	queued      *btree.BTreeG[slot] // unsigned, by position
+	queued      *btree.BTreeG[slot] // unsigned or presigned, by position
 	signed      *btree.BTreeG[slot] // by nonce
-	undelivered *btree.BTreeG[slot] // by nonce
+	undelivered *btree.BTreeG[slot] // by either
 	// orderings counts the records that have each ordering key.
 	orderings map[string]int
 	// delayed counts the records that something holds up.
@@ -36,24 +36,27 @@ func (l *Live) lineOf(key record.Key) *line {
 	return l.lines[key]
 }
 
-func (n *line) add(entry Entry) {
+func (n *line) place(entry Entry) (*btree.BTreeG[slot], slot) {
 	if entry.Signed() {
-		n.signed.ReplaceOrInsert(slot{entry.Nonce(), entry})
-	} else {
-		n.queued.ReplaceOrInsert(slot{entry.Position(), entry})
+		return n.signed, slot{entry.Nonce(), entry}
 	}
+	return n.queued, slot{entry.Position(), entry}
+}
+
+func (n *line) add(entry Entry) {
+	tree, place := n.place(entry)
+	tree.ReplaceOrInsert(place)
 	if entry.Undelivered() {
-		n.undelivered.ReplaceOrInsert(slot{entry.Nonce(), entry})
+		n.undelivered.ReplaceOrInsert(place)
 	}
 	n.count(entry, 1)
 }
 
 func (n *line) remove(entry Entry) {
-	if entry.Signed() {
-		n.signed.Delete(slot{order: entry.Nonce()})
-		n.undelivered.Delete(slot{order: entry.Nonce()})
-	} else {
-		n.queued.Delete(slot{order: entry.Position()})
+	tree, place := n.place(entry)
+	tree.Delete(place)
+	if entry.Undelivered() {
+		n.undelivered.Delete(place)
 	}
 	n.count(entry, -1)
 }
@@ -118,8 +121,8 @@ func (l Line) Signed(from, to uint64, limit int) []Entry {
 	return collect(l.line.signed, from, to, limit)
 }
 
-// Undelivered returns up to limit records, from a nonce upward, whose latest
-// attempt has yet to reach a node.
+// Undelivered returns up to limit records, from a nonce or a position upward,
+// whose latest attempt has yet to reach a node.
 func (l Line) Undelivered(from uint64, limit int) []Entry {
 	l.live.mu.RLock()
 	defer l.live.mu.RUnlock()

@@ -120,8 +120,17 @@ func (s *Store) Recent(ctx context.Context, id string) (Entry, error) {
 
 // ByHash finds the record that has an attempt, or was executed, under a hash.
 func (s *Store) ByHash(ctx context.Context, hash []byte) (Entry, error) {
+	return s.pointedAt(ctx, hashSubject(hash))
+}
+
+// ByIdentity finds the record of a presigned transaction.
+func (s *Store) ByIdentity(ctx context.Context, key record.Key, identity []byte) (Entry, error) {
+	return s.pointedAt(ctx, identitySubject(key, identity))
+}
+
+func (s *Store) pointedAt(ctx context.Context, subject string) (Entry, error) {
 	var pointer record.Pointer
-	if _, err := s.read(ctx, hashSubject(hash), &pointer); err != nil {
+	if _, err := s.read(ctx, subject, &pointer); err != nil {
 		return Entry{}, err
 	}
 	return s.Get(ctx, pointer.TransactionId)

@@ -39,6 +39,10 @@ func nonceSubject(key record.Key, nonce uint64) string {
 	return prefix + "nonce." + key.String() + "." + strconv.FormatUint(nonce, 10)
 }
 
+func identitySubject(key record.Key, identity []byte) string {
+	return prefix + "presigned." + key.String() + "." + hex.EncodeToString(identity)
+}
+
 func counterSubject(key record.Key) string { return prefix + "counter." + key.String() }
 
 func chunkFilter(id string) string { return prefix + "blob." + id + ".>" }

@@ -109,13 +109,15 @@ func (c *Change) messages() ([]*nats.Msg, error) {
 	return slices.Concat([]*nats.Msg{broker.Expect(msg, c.From.Revision)}, pointers, chunks), err
 }
 
-// pointers index the nonce and the hashes that the change adds.
+// pointers index the nonce or identity, and the hashes, that the change adds.
 func (c *Change) pointers() ([]*nats.Msg, error) {
 	var subjects []string
-	claimsNonce := hasNonce(c.To) && !hasNonce(c.From.Record)
-	if claimsNonce {
+	if hasNonce(c.To) && !hasNonce(c.From.Record) {
 		subjects = append(subjects, nonceSubject(c.To.Key(), c.To.Nonce()))
+	} else if p := c.To.GetPresigned(); p != nil && c.From.Record == nil {
+		subjects = append(subjects, identitySubject(c.To.Key(), p.Identity), hashSubject([]byte(p.Hash)))
 	}
+	claims := len(subjects) > 0
 	before, after := c.From.GetEvm(), c.To.GetEvm()
 	for _, attempt := range after.GetAttempts()[len(before.GetAttempts()):] {
 		subjects = append(subjects, hashSubject(attempt.Hash))
@@ -131,8 +133,8 @@ func (c *Change) pointers() ([]*nats.Msg, error) {
 			return nil, err
 		}
 	}
-	if claimsNonce {
-		broker.Expect(msgs[0], 0) // one nonce, one request
+	if claims {
+		broker.Expect(msgs[0], 0) // one nonce or identity, one request
 	}
 	return msgs, nil
 }

@@ -35,7 +35,7 @@ func NewEvents(relayers []config.Relayer, registry prometheus.Registerer, tracin
 	counter := func(name, help string) *prometheus.CounterVec {
 		vector := metrics.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{"network"})
 		for _, relayer := range relayers {
-			vector.WithLabelValues(relayer.Network.Name) // so that the first one shows as an increase
+			vector.WithLabelValues(relayer.Network.Label()) // so that the first one shows as an increase
 		}
 		return vector
 	}
@@ -54,10 +54,10 @@ func NewEvents(relayers []config.Relayer, registry prometheus.Registerer, tracin
 // Written reports one stored change. Before is nil for a new record.
 func (e *Events) Written(before, after *record.Record) {
 	if resubmitted(before, after) {
-		e.resubmissions.WithLabelValues(after.Network).Inc()
+		e.resubmissions.WithLabelValues(network(after)).Inc()
 	}
 	if run := after.GetFailures(); run.GetTripped() && !before.GetFailures().GetTripped() {
-		e.trips.WithLabelValues(after.Network).Inc()
+		e.trips.WithLabelValues(network(after)).Inc()
 	}
 	if run := after.GetFailures(); run.GetChecks() == 1 && before.GetFailures().GetChecks() == 0 {
 		e.span(after, "check failed", run.Since.AsTime(), run.Last.AsTime(), true)
@@ -67,7 +67,12 @@ func (e *Events) Written(before, after *record.Record) {
 	}
 }
 
+func network(tx *record.Record) string { return config.Label(tx.NetworkType, tx.Network) }
+
 func resubmitted(before, after *record.Record) bool {
+	if broadcasts := before.GetPresigned().GetBroadcasts(); broadcasts > 0 {
+		return after.GetPresigned().GetBroadcasts() > broadcasts
+	}
 	if !before.Signed() {
 		return false
 	}
@@ -79,12 +84,12 @@ func (e *Events) event(tx *record.Record, event *batonv1.Event, earlier []*baton
 	at, began := event.Time.AsTime(), tx.CreatedAt.AsTime()
 	if len(earlier) > 0 {
 		if !slices.ContainsFunc(earlier, func(old *batonv1.Event) bool { return old.Status == event.Status }) {
-			e.timeTo.WithLabelValues(tx.Network, record.StatusName(event.Status)).Observe(at.Sub(began).Seconds())
+			e.timeTo.WithLabelValues(network(tx), record.StatusName(event.Status)).Observe(at.Sub(began).Seconds())
 		}
 		began = earlier[len(earlier)-1].Time.AsTime()
 	}
 	if event.Kind == batonv1.EventKind_EVENT_KIND_REORGED {
-		e.reorgs.WithLabelValues(tx.Network).Inc()
+		e.reorgs.WithLabelValues(network(tx)).Inc()
 	}
 
 	name, level := strings.ToLower(strings.TrimPrefix(event.Kind.String(), "EVENT_KIND_")), slog.LevelDebug
@@ -107,7 +112,7 @@ func (e *Events) span(tx *record.Record, name string, began, ended time.Time, fa
 	ctx := propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier(tx.TraceContext))
 	_, span := e.tracing.provider.Tracer("baton").Start(ctx, name, trace.WithTimestamp(began), trace.WithAttributes(
 		attribute.String("baton.transaction", tx.Id), attribute.String("baton.relayer", tx.RelayerId),
-		attribute.String("baton.network", tx.Network), attribute.String("baton.status", record.StatusName(tx.Status)),
+		attribute.String("baton.network", network(tx)), attribute.String("baton.status", record.StatusName(tx.Status)),
 	))
 	if failed {
 		span.SetStatus(codes.Error, tx.Message)

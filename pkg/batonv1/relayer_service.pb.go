@@ -29,7 +29,7 @@ type Relayer struct {
 	Network     string                 `protobuf:"bytes,3,opt,name=network,proto3" json:"network,omitempty"`
 	NetworkType string                 `protobuf:"bytes,4,opt,name=network_type,json=networkType,proto3" json:"network_type,omitempty"`
 	Paused      bool                   `protobuf:"varint,5,opt,name=paused,proto3" json:"paused,omitempty"`
-	// The first key's address.
+	// The first key's address. A Solana or Stellar relayer has no keys.
 	Address string `protobuf:"bytes,6,opt,name=address,proto3" json:"address,omitempty"`
 	// The sum of the keys' balances. Empty if the chain was not read.
 	Balance string `protobuf:"bytes,7,opt,name=balance,proto3" json:"balance,omitempty"`

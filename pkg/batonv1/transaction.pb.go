@@ -42,7 +42,7 @@ const (
 	TransactionStatus_TRANSACTION_STATUS_FAILED TransactionStatus = 7
 	// Final: never executed and never will be, at the caller's request.
 	TransactionStatus_TRANSACTION_STATUS_CANCELED TransactionStatus = 8
-	// Final: never executed and never will be, because valid_until passed.
+	// Final: never executed and never will be, because its time ran out.
 	TransactionStatus_TRANSACTION_STATUS_EXPIRED TransactionStatus = 9
 )
 
@@ -109,7 +109,7 @@ const (
 	// With REVERTED: the call reverted on chain.
 	Reason_REASON_EXECUTION_REVERTED Reason = 1
 	// With CONFIRMED or REVERTED: a transaction that Baton did not sign made the
-	// same call at the same nonce.
+	// same call at the same nonce or, on Stellar, it ran under another fee bump.
 	Reason_REASON_EXECUTED_EXTERNALLY Reason = 2
 	// Baton made this transaction itself, to fill a nonce that no request owned.
 	Reason_REASON_NONCE_GAP          Reason = 3
@@ -119,7 +119,7 @@ const (
 	Reason_REASON_SIMULATION_FAILED Reason = 12
 	// The node will never take this payload.
 	Reason_REASON_REJECTED_BY_NODE Reason = 13
-	// Another transaction from the same key used the nonce.
+	// Another transaction used the key's nonce or, on Solana, the durable nonce.
 	Reason_REASON_NONCE_TAKEN Reason = 14
 	// The chain could not be read for the circuit breaker's time.
 	Reason_REASON_CIRCUIT_BREAKER Reason = 15
@@ -128,7 +128,9 @@ const (
 	// A policy that allowed the request on acceptance forbade it at signing.
 	Reason_REASON_POLICY Reason = 17
 	// Its stored data is damaged.
-	Reason_REASON_UNREADABLE         Reason = 18
+	Reason_REASON_UNREADABLE Reason = 18
+	// A Solana transaction's blockhash can no longer land.
+	Reason_REASON_BLOCKHASH_EXPIRED  Reason = 19
 	Reason_REASON_INSUFFICIENT_FUNDS Reason = 30
 	Reason_REASON_SIGNER_UNAVAILABLE Reason = 31
 	Reason_REASON_CHAIN_UNAVAILABLE  Reason = 32
@@ -140,6 +142,8 @@ const (
 	Reason_REASON_GAS_PRICE_CAP Reason = 35
 	// The relayer's spend_limit has no room for it until its window moves on.
 	Reason_REASON_SPEND_LIMIT Reason = 36
+	// The node refuses a transaction that its caller signed. It may yet land.
+	Reason_REASON_REFUSED_BY_NODE Reason = 37
 )
 
 // Enum value maps for Reason.
@@ -158,6 +162,7 @@ var (
 		16: "REASON_TOO_MANY_ATTEMPTS",
 		17: "REASON_POLICY",
 		18: "REASON_UNREADABLE",
+		19: "REASON_BLOCKHASH_EXPIRED",
 		30: "REASON_INSUFFICIENT_FUNDS",
 		31: "REASON_SIGNER_UNAVAILABLE",
 		32: "REASON_CHAIN_UNAVAILABLE",
@@ -165,6 +170,7 @@ var (
 		34: "REASON_UNDERPRICED",
 		35: "REASON_GAS_PRICE_CAP",
 		36: "REASON_SPEND_LIMIT",
+		37: "REASON_REFUSED_BY_NODE",
 	}
 	Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":         0,
@@ -180,6 +186,7 @@ var (
 		"REASON_TOO_MANY_ATTEMPTS":   16,
 		"REASON_POLICY":              17,
 		"REASON_UNREADABLE":          18,
+		"REASON_BLOCKHASH_EXPIRED":   19,
 		"REASON_INSUFFICIENT_FUNDS":  30,
 		"REASON_SIGNER_UNAVAILABLE":  31,
 		"REASON_CHAIN_UNAVAILABLE":   32,
@@ -187,6 +194,7 @@ var (
 		"REASON_UNDERPRICED":         34,
 		"REASON_GAS_PRICE_CAP":       35,
 		"REASON_SPEND_LIMIT":         36,
+		"REASON_REFUSED_BY_NODE":     37,
 	}
 )
 
@@ -413,8 +421,8 @@ func (AttemptKind) EnumDescriptor() ([]byte, []int) {
 
 // One request, and everything known about what became of it.
 //
-// Throughout the API, addresses, hashes and data are 0x-hex strings, and
-// amounts are decimal strings in wei.
+// On EVM networks, addresses, hashes and data are 0x-hex strings, and amounts are
+// decimal strings in wei. On the others they are written as that chain writes them.
 type Transaction struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -444,9 +452,12 @@ type Transaction struct {
 	OrderingKey string                 `protobuf:"bytes,17,opt,name=ordering_key,json=orderingKey,proto3" json:"ordering_key,omitempty"`
 	// True when only the outcome and the hash remain of an old transaction.
 	Pruned bool `protobuf:"varint,18,opt,name=pruned,proto3" json:"pruned,omitempty"`
+	// "evm", "solana" or "stellar".
+	NetworkType string `protobuf:"bytes,19,opt,name=network_type,json=networkType,proto3" json:"network_type,omitempty"`
 	// Types that are valid to be assigned to Details:
 	//
 	//	*Transaction_Evm
+	//	*Transaction_Presigned
 	Details       isTransaction_Details `protobuf_oneof:"details"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -608,6 +619,13 @@ func (x *Transaction) GetPruned() bool {
 	return false
 }
 
+func (x *Transaction) GetNetworkType() string {
+	if x != nil {
+		return x.NetworkType
+	}
+	return ""
+}
+
 func (x *Transaction) GetDetails() isTransaction_Details {
 	if x != nil {
 		return x.Details
@@ -624,6 +642,15 @@ func (x *Transaction) GetEvm() *EvmTransaction {
 	return nil
 }
 
+func (x *Transaction) GetPresigned() *PresignedTransaction {
+	if x != nil {
+		if x, ok := x.Details.(*Transaction_Presigned); ok {
+			return x.Presigned
+		}
+	}
+	return nil
+}
+
 type isTransaction_Details interface {
 	isTransaction_Details()
 }
@@ -632,7 +659,13 @@ type Transaction_Evm struct {
 	Evm *EvmTransaction `protobuf:"bytes,20,opt,name=evm,proto3,oneof"`
 }
 
+type Transaction_Presigned struct {
+	Presigned *PresignedTransaction `protobuf:"bytes,21,opt,name=presigned,proto3,oneof"`
+}
+
 func (*Transaction_Evm) isTransaction_Details() {}
+
+func (*Transaction_Presigned) isTransaction_Details() {}
 
 // One change to a transaction.
 type Event struct {
@@ -1371,11 +1404,199 @@ func (x *EvmLog) GetLogIndex() uint64 {
 	return 0
 }
 
+// A Solana or Stellar transaction, which its caller signed.
+type PresignedTransaction struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The fee payer on Solana, and the source account on Stellar.
+	From string `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	// The signed bytes, in base64.
+	Transaction string `protobuf:"bytes,2,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	// How many times Baton has offered it to a node.
+	Broadcasts uint32 `protobuf:"varint,3,opt,name=broadcasts,proto3" json:"broadcasts,omitempty"`
+	// The node's words, if it last answered with an error.
+	Error string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// Set while it is in a block.
+	Landing *Landing `protobuf:"bytes,5,opt,name=landing,proto3" json:"landing,omitempty"`
+	// Stellar only: its sequence number, and the most stroops that it may pay.
+	SequenceNumber int64 `protobuf:"varint,6,opt,name=sequence_number,json=sequenceNumber,proto3" json:"sequence_number,omitempty"`
+	MaxFee         int64 `protobuf:"varint,7,opt,name=max_fee,json=maxFee,proto3" json:"max_fee,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *PresignedTransaction) Reset() {
+	*x = PresignedTransaction{}
+	mi := &file_baton_v1_transaction_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PresignedTransaction) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PresignedTransaction) ProtoMessage() {}
+
+func (x *PresignedTransaction) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_transaction_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PresignedTransaction.ProtoReflect.Descriptor instead.
+func (*PresignedTransaction) Descriptor() ([]byte, []int) {
+	return file_baton_v1_transaction_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *PresignedTransaction) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *PresignedTransaction) GetTransaction() string {
+	if x != nil {
+		return x.Transaction
+	}
+	return ""
+}
+
+func (x *PresignedTransaction) GetBroadcasts() uint32 {
+	if x != nil {
+		return x.Broadcasts
+	}
+	return 0
+}
+
+func (x *PresignedTransaction) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *PresignedTransaction) GetLanding() *Landing {
+	if x != nil {
+		return x.Landing
+	}
+	return nil
+}
+
+func (x *PresignedTransaction) GetSequenceNumber() int64 {
+	if x != nil {
+		return x.SequenceNumber
+	}
+	return 0
+}
+
+func (x *PresignedTransaction) GetMaxFee() int64 {
+	if x != nil {
+		return x.MaxFee
+	}
+	return 0
+}
+
+// Where a presigned transaction ran, and how that went.
+type Landing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The slot on Solana, and the ledger on Stellar.
+	Block uint64 `protobuf:"varint,1,opt,name=block,proto3" json:"block,omitempty"`
+	// Not the transaction's own if it ran under another fee bump.
+	Hash    string `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	Success bool   `protobuf:"varint,3,opt,name=success,proto3" json:"success,omitempty"`
+	// Why it failed: Solana's error as JSON, or Stellar's result code.
+	Error string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// Stellar only: the stroops that it paid, and its TransactionResult in base64.
+	Fee           int64  `protobuf:"varint,5,opt,name=fee,proto3" json:"fee,omitempty"`
+	ResultXdr     string `protobuf:"bytes,6,opt,name=result_xdr,json=resultXdr,proto3" json:"result_xdr,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Landing) Reset() {
+	*x = Landing{}
+	mi := &file_baton_v1_transaction_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Landing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Landing) ProtoMessage() {}
+
+func (x *Landing) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_transaction_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Landing.ProtoReflect.Descriptor instead.
+func (*Landing) Descriptor() ([]byte, []int) {
+	return file_baton_v1_transaction_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Landing) GetBlock() uint64 {
+	if x != nil {
+		return x.Block
+	}
+	return 0
+}
+
+func (x *Landing) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
+func (x *Landing) GetSuccess() bool {
+	if x != nil {
+		return x.Success
+	}
+	return false
+}
+
+func (x *Landing) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Landing) GetFee() int64 {
+	if x != nil {
+		return x.Fee
+	}
+	return 0
+}
+
+func (x *Landing) GetResultXdr() string {
+	if x != nil {
+		return x.ResultXdr
+	}
+	return ""
+}
+
 var File_baton_v1_transaction_proto protoreflect.FileDescriptor
 
 const file_baton_v1_transaction_proto_rawDesc = "" +
 	"\n" +
-	"\x1abaton/v1/transaction.proto\x12\bbaton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa6\x06\n" +
+	"\x1abaton/v1/transaction.proto\x12\bbaton.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x89\a\n" +
 	"\vTransaction\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1d\n" +
 	"\n" +
@@ -1400,8 +1621,10 @@ const file_baton_v1_transaction_proto_rawDesc = "" +
 	"\vvalid_until\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"validUntil\x12!\n" +
 	"\fordering_key\x18\x11 \x01(\tR\vorderingKey\x12\x16\n" +
-	"\x06pruned\x18\x12 \x01(\bR\x06pruned\x12,\n" +
-	"\x03evm\x18\x14 \x01(\v2\x18.baton.v1.EvmTransactionH\x00R\x03evmB\t\n" +
+	"\x06pruned\x18\x12 \x01(\bR\x06pruned\x12!\n" +
+	"\fnetwork_type\x18\x13 \x01(\tR\vnetworkType\x12,\n" +
+	"\x03evm\x18\x14 \x01(\v2\x18.baton.v1.EvmTransactionH\x00R\x03evm\x12>\n" +
+	"\tpresigned\x18\x15 \x01(\v2\x1e.baton.v1.PresignedTransactionH\x00R\tpresignedB\t\n" +
 	"\adetails\"\xcb\x01\n" +
 	"\x05Event\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12.\n" +
@@ -1476,7 +1699,25 @@ const file_baton_v1_transaction_proto_rawDesc = "" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x16\n" +
 	"\x06topics\x18\x02 \x03(\tR\x06topics\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\tR\x04data\x12\x1b\n" +
-	"\tlog_index\x18\x04 \x01(\x04R\blogIndex*\xd7\x02\n" +
+	"\tlog_index\x18\x04 \x01(\x04R\blogIndex\"\xf1\x01\n" +
+	"\x14PresignedTransaction\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\tR\x04from\x12 \n" +
+	"\vtransaction\x18\x02 \x01(\tR\vtransaction\x12\x1e\n" +
+	"\n" +
+	"broadcasts\x18\x03 \x01(\rR\n" +
+	"broadcasts\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x12+\n" +
+	"\alanding\x18\x05 \x01(\v2\x11.baton.v1.LandingR\alanding\x12'\n" +
+	"\x0fsequence_number\x18\x06 \x01(\x03R\x0esequenceNumber\x12\x17\n" +
+	"\amax_fee\x18\a \x01(\x03R\x06maxFee\"\x94\x01\n" +
+	"\aLanding\x12\x14\n" +
+	"\x05block\x18\x01 \x01(\x04R\x05block\x12\x12\n" +
+	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x18\n" +
+	"\asuccess\x18\x03 \x01(\bR\asuccess\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x12\x10\n" +
+	"\x03fee\x18\x05 \x01(\x03R\x03fee\x12\x1d\n" +
+	"\n" +
+	"result_xdr\x18\x06 \x01(\tR\tresultXdr*\xd7\x02\n" +
 	"\x11TransactionStatus\x12\"\n" +
 	"\x1eTRANSACTION_STATUS_UNSPECIFIED\x10\x00\x12\x1e\n" +
 	"\x1aTRANSACTION_STATUS_PENDING\x10\x01\x12\x1b\n" +
@@ -1487,7 +1728,7 @@ const file_baton_v1_transaction_proto_rawDesc = "" +
 	"\x1bTRANSACTION_STATUS_REVERTED\x10\x06\x12\x1d\n" +
 	"\x19TRANSACTION_STATUS_FAILED\x10\a\x12\x1f\n" +
 	"\x1bTRANSACTION_STATUS_CANCELED\x10\b\x12\x1e\n" +
-	"\x1aTRANSACTION_STATUS_EXPIRED\x10\t*\xa4\x04\n" +
+	"\x1aTRANSACTION_STATUS_EXPIRED\x10\t*\xde\x04\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19REASON_EXECUTION_REVERTED\x10\x01\x12\x1e\n" +
@@ -1502,14 +1743,16 @@ const file_baton_v1_transaction_proto_rawDesc = "" +
 	"\x16REASON_CIRCUIT_BREAKER\x10\x0f\x12\x1c\n" +
 	"\x18REASON_TOO_MANY_ATTEMPTS\x10\x10\x12\x11\n" +
 	"\rREASON_POLICY\x10\x11\x12\x15\n" +
-	"\x11REASON_UNREADABLE\x10\x12\x12\x1d\n" +
+	"\x11REASON_UNREADABLE\x10\x12\x12\x1c\n" +
+	"\x18REASON_BLOCKHASH_EXPIRED\x10\x13\x12\x1d\n" +
 	"\x19REASON_INSUFFICIENT_FUNDS\x10\x1e\x12\x1d\n" +
 	"\x19REASON_SIGNER_UNAVAILABLE\x10\x1f\x12\x1c\n" +
 	"\x18REASON_CHAIN_UNAVAILABLE\x10 \x12\x14\n" +
 	"\x10REASON_NODE_BUSY\x10!\x12\x16\n" +
 	"\x12REASON_UNDERPRICED\x10\"\x12\x18\n" +
 	"\x14REASON_GAS_PRICE_CAP\x10#\x12\x16\n" +
-	"\x12REASON_SPEND_LIMIT\x10$*\xc3\x02\n" +
+	"\x12REASON_SPEND_LIMIT\x10$\x12\x1a\n" +
+	"\x16REASON_REFUSED_BY_NODE\x10%*\xc3\x02\n" +
 	"\tEventKind\x12\x1a\n" +
 	"\x16EVENT_KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13EVENT_KIND_ACCEPTED\x10\x01\x12\x15\n" +
@@ -1549,7 +1792,7 @@ func file_baton_v1_transaction_proto_rawDescGZIP() []byte {
 }
 
 var file_baton_v1_transaction_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_baton_v1_transaction_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_baton_v1_transaction_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_baton_v1_transaction_proto_goTypes = []any{
 	(TransactionStatus)(0),        // 0: baton.v1.TransactionStatus
 	(Reason)(0),                   // 1: baton.v1.Reason
@@ -1564,35 +1807,39 @@ var file_baton_v1_transaction_proto_goTypes = []any{
 	(*EvmAttempt)(nil),            // 10: baton.v1.EvmAttempt
 	(*EvmReceipt)(nil),            // 11: baton.v1.EvmReceipt
 	(*EvmLog)(nil),                // 12: baton.v1.EvmLog
-	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
+	(*PresignedTransaction)(nil),  // 13: baton.v1.PresignedTransaction
+	(*Landing)(nil),               // 14: baton.v1.Landing
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_baton_v1_transaction_proto_depIdxs = []int32{
 	0,  // 0: baton.v1.Transaction.status:type_name -> baton.v1.TransactionStatus
 	1,  // 1: baton.v1.Transaction.reason:type_name -> baton.v1.Reason
-	13, // 2: baton.v1.Transaction.created_at:type_name -> google.protobuf.Timestamp
-	13, // 3: baton.v1.Transaction.sent_at:type_name -> google.protobuf.Timestamp
-	13, // 4: baton.v1.Transaction.last_broadcast_at:type_name -> google.protobuf.Timestamp
-	13, // 5: baton.v1.Transaction.mined_at:type_name -> google.protobuf.Timestamp
-	13, // 6: baton.v1.Transaction.finished_at:type_name -> google.protobuf.Timestamp
+	15, // 2: baton.v1.Transaction.created_at:type_name -> google.protobuf.Timestamp
+	15, // 3: baton.v1.Transaction.sent_at:type_name -> google.protobuf.Timestamp
+	15, // 4: baton.v1.Transaction.last_broadcast_at:type_name -> google.protobuf.Timestamp
+	15, // 5: baton.v1.Transaction.mined_at:type_name -> google.protobuf.Timestamp
+	15, // 6: baton.v1.Transaction.finished_at:type_name -> google.protobuf.Timestamp
 	6,  // 7: baton.v1.Transaction.history:type_name -> baton.v1.Event
-	13, // 8: baton.v1.Transaction.valid_until:type_name -> google.protobuf.Timestamp
+	15, // 8: baton.v1.Transaction.valid_until:type_name -> google.protobuf.Timestamp
 	7,  // 9: baton.v1.Transaction.evm:type_name -> baton.v1.EvmTransaction
-	13, // 10: baton.v1.Event.time:type_name -> google.protobuf.Timestamp
-	2,  // 11: baton.v1.Event.kind:type_name -> baton.v1.EventKind
-	0,  // 12: baton.v1.Event.status:type_name -> baton.v1.TransactionStatus
-	10, // 13: baton.v1.EvmTransaction.attempts:type_name -> baton.v1.EvmAttempt
-	11, // 14: baton.v1.EvmTransaction.receipt:type_name -> baton.v1.EvmReceipt
-	3,  // 15: baton.v1.EvmTransaction.speed:type_name -> baton.v1.Speed
-	8,  // 16: baton.v1.EvmTransaction.access_list:type_name -> baton.v1.EvmAccess
-	9,  // 17: baton.v1.EvmTransaction.authorizations:type_name -> baton.v1.EvmAuthorization
-	4,  // 18: baton.v1.EvmAttempt.kind:type_name -> baton.v1.AttemptKind
-	13, // 19: baton.v1.EvmAttempt.signed_at:type_name -> google.protobuf.Timestamp
-	12, // 20: baton.v1.EvmReceipt.logs:type_name -> baton.v1.EvmLog
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	13, // 10: baton.v1.Transaction.presigned:type_name -> baton.v1.PresignedTransaction
+	15, // 11: baton.v1.Event.time:type_name -> google.protobuf.Timestamp
+	2,  // 12: baton.v1.Event.kind:type_name -> baton.v1.EventKind
+	0,  // 13: baton.v1.Event.status:type_name -> baton.v1.TransactionStatus
+	10, // 14: baton.v1.EvmTransaction.attempts:type_name -> baton.v1.EvmAttempt
+	11, // 15: baton.v1.EvmTransaction.receipt:type_name -> baton.v1.EvmReceipt
+	3,  // 16: baton.v1.EvmTransaction.speed:type_name -> baton.v1.Speed
+	8,  // 17: baton.v1.EvmTransaction.access_list:type_name -> baton.v1.EvmAccess
+	9,  // 18: baton.v1.EvmTransaction.authorizations:type_name -> baton.v1.EvmAuthorization
+	4,  // 19: baton.v1.EvmAttempt.kind:type_name -> baton.v1.AttemptKind
+	15, // 20: baton.v1.EvmAttempt.signed_at:type_name -> google.protobuf.Timestamp
+	12, // 21: baton.v1.EvmReceipt.logs:type_name -> baton.v1.EvmLog
+	14, // 22: baton.v1.PresignedTransaction.landing:type_name -> baton.v1.Landing
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_transaction_proto_init() }
@@ -1602,6 +1849,7 @@ func file_baton_v1_transaction_proto_init() {
 	}
 	file_baton_v1_transaction_proto_msgTypes[0].OneofWrappers = []any{
 		(*Transaction_Evm)(nil),
+		(*Transaction_Presigned)(nil),
 	}
 	file_baton_v1_transaction_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
@@ -1610,7 +1858,7 @@ func file_baton_v1_transaction_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_transaction_proto_rawDesc), len(file_baton_v1_transaction_proto_rawDesc)),
 			NumEnums:      5,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -30,13 +30,18 @@ type SendTransactionRequest struct {
 	// the same transaction; the same id with another body is ALREADY_EXISTS.
 	RequestId string `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	// When to give the request up if it is still unmined. The default is 8 hours
-	// after acceptance.
+	// after acceptance. EVM only.
 	ValidUntil *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=valid_until,json=validUntil,proto3" json:"valid_until,omitempty"`
 	// Requests with the same value use one key and run in the order accepted.
+	// EVM only.
 	OrderingKey string `protobuf:"bytes,4,opt,name=ordering_key,json=orderingKey,proto3" json:"ordering_key,omitempty"`
+	// The field is named after the type of the relayer's network.
+	//
 	// Types that are valid to be assigned to Payload:
 	//
 	//	*SendTransactionRequest_Evm
+	//	*SendTransactionRequest_Solana
+	//	*SendTransactionRequest_Stellar
 	Payload       isSendTransactionRequest_Payload `protobuf_oneof:"payload"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -116,6 +121,24 @@ func (x *SendTransactionRequest) GetEvm() *EvmPayload {
 	return nil
 }
 
+func (x *SendTransactionRequest) GetSolana() *SolanaPayload {
+	if x != nil {
+		if x, ok := x.Payload.(*SendTransactionRequest_Solana); ok {
+			return x.Solana
+		}
+	}
+	return nil
+}
+
+func (x *SendTransactionRequest) GetStellar() *StellarPayload {
+	if x != nil {
+		if x, ok := x.Payload.(*SendTransactionRequest_Stellar); ok {
+			return x.Stellar
+		}
+	}
+	return nil
+}
+
 type isSendTransactionRequest_Payload interface {
 	isSendTransactionRequest_Payload()
 }
@@ -124,7 +147,19 @@ type SendTransactionRequest_Evm struct {
 	Evm *EvmPayload `protobuf:"bytes,10,opt,name=evm,proto3,oneof"`
 }
 
+type SendTransactionRequest_Solana struct {
+	Solana *SolanaPayload `protobuf:"bytes,11,opt,name=solana,proto3,oneof"`
+}
+
+type SendTransactionRequest_Stellar struct {
+	Stellar *StellarPayload `protobuf:"bytes,12,opt,name=stellar,proto3,oneof"`
+}
+
 func (*SendTransactionRequest_Evm) isSendTransactionRequest_Payload() {}
+
+func (*SendTransactionRequest_Solana) isSendTransactionRequest_Payload() {}
+
+func (*SendTransactionRequest_Stellar) isSendTransactionRequest_Payload() {}
 
 type EvmPayload struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -257,6 +292,106 @@ func (x *EvmPayload) GetAuthorizations() []*EvmAuthorization {
 	return nil
 }
 
+type SolanaPayload struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A transaction with all of its signatures, in base64.
+	Transaction string `protobuf:"bytes,1,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	// Has the node forward it without simulating it, so that one which fails lands
+	// and pays its fee.
+	SkipPreflight bool `protobuf:"varint,2,opt,name=skip_preflight,json=skipPreflight,proto3" json:"skip_preflight,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SolanaPayload) Reset() {
+	*x = SolanaPayload{}
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SolanaPayload) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SolanaPayload) ProtoMessage() {}
+
+func (x *SolanaPayload) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SolanaPayload.ProtoReflect.Descriptor instead.
+func (*SolanaPayload) Descriptor() ([]byte, []int) {
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SolanaPayload) GetTransaction() string {
+	if x != nil {
+		return x.Transaction
+	}
+	return ""
+}
+
+func (x *SolanaPayload) GetSkipPreflight() bool {
+	if x != nil {
+		return x.SkipPreflight
+	}
+	return false
+}
+
+type StellarPayload struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A signed TransactionEnvelope with an upper time bound, as XDR in base64.
+	Transaction   string `protobuf:"bytes,1,opt,name=transaction,proto3" json:"transaction,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StellarPayload) Reset() {
+	*x = StellarPayload{}
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StellarPayload) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StellarPayload) ProtoMessage() {}
+
+func (x *StellarPayload) ProtoReflect() protoreflect.Message {
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StellarPayload.ProtoReflect.Descriptor instead.
+func (*StellarPayload) Descriptor() ([]byte, []int) {
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *StellarPayload) GetTransaction() string {
+	if x != nil {
+		return x.Transaction
+	}
+	return ""
+}
+
 type SendTransactionResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Transaction   *Transaction           `protobuf:"bytes,1,opt,name=transaction,proto3" json:"transaction,omitempty"`
@@ -266,7 +401,7 @@ type SendTransactionResponse struct {
 
 func (x *SendTransactionResponse) Reset() {
 	*x = SendTransactionResponse{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[2]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -278,7 +413,7 @@ func (x *SendTransactionResponse) String() string {
 func (*SendTransactionResponse) ProtoMessage() {}
 
 func (x *SendTransactionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[2]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -291,7 +426,7 @@ func (x *SendTransactionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendTransactionResponse.ProtoReflect.Descriptor instead.
 func (*SendTransactionResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{2}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *SendTransactionResponse) GetTransaction() *Transaction {
@@ -311,7 +446,7 @@ type BatchSendTransactionsRequest struct {
 
 func (x *BatchSendTransactionsRequest) Reset() {
 	*x = BatchSendTransactionsRequest{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[3]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -323,7 +458,7 @@ func (x *BatchSendTransactionsRequest) String() string {
 func (*BatchSendTransactionsRequest) ProtoMessage() {}
 
 func (x *BatchSendTransactionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[3]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -336,7 +471,7 @@ func (x *BatchSendTransactionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchSendTransactionsRequest.ProtoReflect.Descriptor instead.
 func (*BatchSendTransactionsRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{3}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *BatchSendTransactionsRequest) GetRequests() []*SendTransactionRequest {
@@ -356,7 +491,7 @@ type BatchSendTransactionsResponse struct {
 
 func (x *BatchSendTransactionsResponse) Reset() {
 	*x = BatchSendTransactionsResponse{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[4]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -368,7 +503,7 @@ func (x *BatchSendTransactionsResponse) String() string {
 func (*BatchSendTransactionsResponse) ProtoMessage() {}
 
 func (x *BatchSendTransactionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[4]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -381,7 +516,7 @@ func (x *BatchSendTransactionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BatchSendTransactionsResponse.ProtoReflect.Descriptor instead.
 func (*BatchSendTransactionsResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{4}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *BatchSendTransactionsResponse) GetResults() []*SendResult {
@@ -404,7 +539,7 @@ type SendResult struct {
 
 func (x *SendResult) Reset() {
 	*x = SendResult{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[5]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -416,7 +551,7 @@ func (x *SendResult) String() string {
 func (*SendResult) ProtoMessage() {}
 
 func (x *SendResult) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[5]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -429,7 +564,7 @@ func (x *SendResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendResult.ProtoReflect.Descriptor instead.
 func (*SendResult) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{5}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SendResult) GetResult() isSendResult_Result {
@@ -462,7 +597,7 @@ type isSendResult_Result interface {
 }
 
 type SendResult_Transaction struct {
-	// Its evm.data is left out, since the caller has it.
+	// Its evm.data or presigned.transaction is left out, since the caller has it.
 	Transaction *Transaction `protobuf:"bytes,1,opt,name=transaction,proto3,oneof"`
 }
 
@@ -488,7 +623,7 @@ type SendError struct {
 
 func (x *SendError) Reset() {
 	*x = SendError{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[6]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +635,7 @@ func (x *SendError) String() string {
 func (*SendError) ProtoMessage() {}
 
 func (x *SendError) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[6]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,7 +648,7 @@ func (x *SendError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendError.ProtoReflect.Descriptor instead.
 func (*SendError) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{6}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SendError) GetCode() int32 {
@@ -543,7 +678,7 @@ type GetTransactionRequest struct {
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	RelayerId string                 `protobuf:"bytes,2,opt,name=relayer_id,json=relayerId,proto3" json:"relayer_id,omitempty"`
 	RequestId string                 `protobuf:"bytes,3,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
-	// The hash of any attempt.
+	// The hash of any attempt, or a Solana transaction's first signature.
 	Hash  string  `protobuf:"bytes,4,opt,name=hash,proto3" json:"hash,omitempty"`
 	Nonce *uint64 `protobuf:"varint,5,opt,name=nonce,proto3,oneof" json:"nonce,omitempty"`
 	// With nonce, which key of a pool. The default is the relayer's first.
@@ -554,7 +689,7 @@ type GetTransactionRequest struct {
 
 func (x *GetTransactionRequest) Reset() {
 	*x = GetTransactionRequest{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[7]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +701,7 @@ func (x *GetTransactionRequest) String() string {
 func (*GetTransactionRequest) ProtoMessage() {}
 
 func (x *GetTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[7]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +714,7 @@ func (x *GetTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTransactionRequest.ProtoReflect.Descriptor instead.
 func (*GetTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{7}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetTransactionRequest) GetId() string {
@@ -633,7 +768,7 @@ type GetTransactionResponse struct {
 
 func (x *GetTransactionResponse) Reset() {
 	*x = GetTransactionResponse{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[8]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -645,7 +780,7 @@ func (x *GetTransactionResponse) String() string {
 func (*GetTransactionResponse) ProtoMessage() {}
 
 func (x *GetTransactionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[8]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -658,7 +793,7 @@ func (x *GetTransactionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetTransactionResponse.ProtoReflect.Descriptor instead.
 func (*GetTransactionResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{8}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *GetTransactionResponse) GetTransaction() *Transaction {
@@ -684,7 +819,7 @@ type ListTransactionsRequest struct {
 
 func (x *ListTransactionsRequest) Reset() {
 	*x = ListTransactionsRequest{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[9]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -696,7 +831,7 @@ func (x *ListTransactionsRequest) String() string {
 func (*ListTransactionsRequest) ProtoMessage() {}
 
 func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[9]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -709,7 +844,7 @@ func (x *ListTransactionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransactionsRequest.ProtoReflect.Descriptor instead.
 func (*ListTransactionsRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{9}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListTransactionsRequest) GetRelayerId() string {
@@ -751,7 +886,7 @@ type ListTransactionsResponse struct {
 
 func (x *ListTransactionsResponse) Reset() {
 	*x = ListTransactionsResponse{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[10]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +898,7 @@ func (x *ListTransactionsResponse) String() string {
 func (*ListTransactionsResponse) ProtoMessage() {}
 
 func (x *ListTransactionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[10]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +911,7 @@ func (x *ListTransactionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListTransactionsResponse.ProtoReflect.Descriptor instead.
 func (*ListTransactionsResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{10}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListTransactionsResponse) GetTransactions() []*Transaction {
@@ -802,7 +937,7 @@ type WatchTransactionRequest struct {
 
 func (x *WatchTransactionRequest) Reset() {
 	*x = WatchTransactionRequest{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[11]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +949,7 @@ func (x *WatchTransactionRequest) String() string {
 func (*WatchTransactionRequest) ProtoMessage() {}
 
 func (x *WatchTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[11]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +962,7 @@ func (x *WatchTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTransactionRequest.ProtoReflect.Descriptor instead.
 func (*WatchTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{11}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *WatchTransactionRequest) GetId() string {
@@ -846,7 +981,7 @@ type WatchTransactionResponse struct {
 
 func (x *WatchTransactionResponse) Reset() {
 	*x = WatchTransactionResponse{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[12]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +993,7 @@ func (x *WatchTransactionResponse) String() string {
 func (*WatchTransactionResponse) ProtoMessage() {}
 
 func (x *WatchTransactionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[12]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +1006,7 @@ func (x *WatchTransactionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTransactionResponse.ProtoReflect.Descriptor instead.
 func (*WatchTransactionResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{12}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *WatchTransactionResponse) GetTransaction() *Transaction {
@@ -893,7 +1028,7 @@ type WatchTransactionsRequest struct {
 
 func (x *WatchTransactionsRequest) Reset() {
 	*x = WatchTransactionsRequest{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[13]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +1040,7 @@ func (x *WatchTransactionsRequest) String() string {
 func (*WatchTransactionsRequest) ProtoMessage() {}
 
 func (x *WatchTransactionsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[13]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +1053,7 @@ func (x *WatchTransactionsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTransactionsRequest.ProtoReflect.Descriptor instead.
 func (*WatchTransactionsRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{13}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *WatchTransactionsRequest) GetRelayerId() string {
@@ -946,7 +1081,7 @@ type WatchTransactionsResponse struct {
 
 func (x *WatchTransactionsResponse) Reset() {
 	*x = WatchTransactionsResponse{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[14]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -958,7 +1093,7 @@ func (x *WatchTransactionsResponse) String() string {
 func (*WatchTransactionsResponse) ProtoMessage() {}
 
 func (x *WatchTransactionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[14]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -971,7 +1106,7 @@ func (x *WatchTransactionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchTransactionsResponse.ProtoReflect.Descriptor instead.
 func (*WatchTransactionsResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{14}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *WatchTransactionsResponse) GetTransaction() *Transaction {
@@ -997,7 +1132,7 @@ type CancelTransactionRequest struct {
 
 func (x *CancelTransactionRequest) Reset() {
 	*x = CancelTransactionRequest{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[15]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1144,7 @@ func (x *CancelTransactionRequest) String() string {
 func (*CancelTransactionRequest) ProtoMessage() {}
 
 func (x *CancelTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[15]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1157,7 @@ func (x *CancelTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTransactionRequest.ProtoReflect.Descriptor instead.
 func (*CancelTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{15}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CancelTransactionRequest) GetId() string {
@@ -1041,7 +1176,7 @@ type CancelTransactionResponse struct {
 
 func (x *CancelTransactionResponse) Reset() {
 	*x = CancelTransactionResponse{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[16]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1053,7 +1188,7 @@ func (x *CancelTransactionResponse) String() string {
 func (*CancelTransactionResponse) ProtoMessage() {}
 
 func (x *CancelTransactionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[16]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1201,7 @@ func (x *CancelTransactionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelTransactionResponse.ProtoReflect.Descriptor instead.
 func (*CancelTransactionResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{16}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CancelTransactionResponse) GetTransaction() *Transaction {
@@ -1089,7 +1224,7 @@ type ReplaceTransactionRequest struct {
 
 func (x *ReplaceTransactionRequest) Reset() {
 	*x = ReplaceTransactionRequest{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[17]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1236,7 @@ func (x *ReplaceTransactionRequest) String() string {
 func (*ReplaceTransactionRequest) ProtoMessage() {}
 
 func (x *ReplaceTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[17]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1249,7 @@ func (x *ReplaceTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceTransactionRequest.ProtoReflect.Descriptor instead.
 func (*ReplaceTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{17}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReplaceTransactionRequest) GetId() string {
@@ -1159,7 +1294,7 @@ type ReplaceTransactionResponse struct {
 
 func (x *ReplaceTransactionResponse) Reset() {
 	*x = ReplaceTransactionResponse{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[18]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1306,7 @@ func (x *ReplaceTransactionResponse) String() string {
 func (*ReplaceTransactionResponse) ProtoMessage() {}
 
 func (x *ReplaceTransactionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[18]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1319,7 @@ func (x *ReplaceTransactionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplaceTransactionResponse.ProtoReflect.Descriptor instead.
 func (*ReplaceTransactionResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{18}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReplaceTransactionResponse) GetTransaction() *Transaction {
@@ -1203,7 +1338,7 @@ type BumpTransactionRequest struct {
 
 func (x *BumpTransactionRequest) Reset() {
 	*x = BumpTransactionRequest{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[19]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1215,7 +1350,7 @@ func (x *BumpTransactionRequest) String() string {
 func (*BumpTransactionRequest) ProtoMessage() {}
 
 func (x *BumpTransactionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[19]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1228,7 +1363,7 @@ func (x *BumpTransactionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BumpTransactionRequest.ProtoReflect.Descriptor instead.
 func (*BumpTransactionRequest) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{19}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *BumpTransactionRequest) GetId() string {
@@ -1247,7 +1382,7 @@ type BumpTransactionResponse struct {
 
 func (x *BumpTransactionResponse) Reset() {
 	*x = BumpTransactionResponse{}
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[20]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1259,7 +1394,7 @@ func (x *BumpTransactionResponse) String() string {
 func (*BumpTransactionResponse) ProtoMessage() {}
 
 func (x *BumpTransactionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_baton_v1_transaction_service_proto_msgTypes[20]
+	mi := &file_baton_v1_transaction_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1272,7 +1407,7 @@ func (x *BumpTransactionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BumpTransactionResponse.ProtoReflect.Descriptor instead.
 func (*BumpTransactionResponse) Descriptor() ([]byte, []int) {
-	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{20}
+	return file_baton_v1_transaction_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *BumpTransactionResponse) GetTransaction() *Transaction {
@@ -1286,7 +1421,7 @@ var File_baton_v1_transaction_service_proto protoreflect.FileDescriptor
 
 const file_baton_v1_transaction_service_proto_rawDesc = "" +
 	"\n" +
-	"\"baton/v1/transaction_service.proto\x12\bbaton.v1\x1a\x1abaton/v1/transaction.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8e\x02\n" +
+	"\"baton/v1/transaction_service.proto\x12\bbaton.v1\x1a\x1abaton/v1/transaction.proto\x1a\x1bbuf/validate/validate.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf7\x02\n" +
 	"\x16SendTransactionRequest\x12%\n" +
 	"\n" +
 	"relayer_id\x18\x01 \x01(\tB\x06\xbaH\x03\xc8\x01\x01R\trelayerId\x12'\n" +
@@ -1296,7 +1431,9 @@ const file_baton_v1_transaction_service_proto_rawDesc = "" +
 	"validUntil\x12+\n" +
 	"\fordering_key\x18\x04 \x01(\tB\b\xbaH\x05r\x03(\x80\x02R\vorderingKey\x12(\n" +
 	"\x03evm\x18\n" +
-	" \x01(\v2\x14.baton.v1.EvmPayloadH\x00R\x03evmB\x10\n" +
+	" \x01(\v2\x14.baton.v1.EvmPayloadH\x00R\x03evm\x121\n" +
+	"\x06solana\x18\v \x01(\v2\x17.baton.v1.SolanaPayloadH\x00R\x06solana\x124\n" +
+	"\astellar\x18\f \x01(\v2\x18.baton.v1.StellarPayloadH\x00R\astellarB\x10\n" +
 	"\apayload\x12\x05\xbaH\x02\b\x01\"\xa0\x03\n" +
 	"\n" +
 	"EvmPayload\x12\x0e\n" +
@@ -1312,7 +1449,12 @@ const file_baton_v1_transaction_service_proto_rawDesc = "" +
 	"accessList\x12\x14\n" +
 	"\x05blobs\x18\n" +
 	" \x03(\tR\x05blobs\x12B\n" +
-	"\x0eauthorizations\x18\v \x03(\v2\x1a.baton.v1.EvmAuthorizationR\x0eauthorizations\"R\n" +
+	"\x0eauthorizations\x18\v \x03(\v2\x1a.baton.v1.EvmAuthorizationR\x0eauthorizations\"X\n" +
+	"\rSolanaPayload\x12 \n" +
+	"\vtransaction\x18\x01 \x01(\tR\vtransaction\x12%\n" +
+	"\x0eskip_preflight\x18\x02 \x01(\bR\rskipPreflight\"2\n" +
+	"\x0eStellarPayload\x12 \n" +
+	"\vtransaction\x18\x01 \x01(\tR\vtransaction\"R\n" +
 	"\x17SendTransactionResponse\x127\n" +
 	"\vtransaction\x18\x01 \x01(\v2\x15.baton.v1.TransactionR\vtransaction\"n\n" +
 	"\x1cBatchSendTransactionsRequest\x12N\n" +
@@ -1400,79 +1542,83 @@ func file_baton_v1_transaction_service_proto_rawDescGZIP() []byte {
 	return file_baton_v1_transaction_service_proto_rawDescData
 }
 
-var file_baton_v1_transaction_service_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_baton_v1_transaction_service_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_baton_v1_transaction_service_proto_goTypes = []any{
 	(*SendTransactionRequest)(nil),        // 0: baton.v1.SendTransactionRequest
 	(*EvmPayload)(nil),                    // 1: baton.v1.EvmPayload
-	(*SendTransactionResponse)(nil),       // 2: baton.v1.SendTransactionResponse
-	(*BatchSendTransactionsRequest)(nil),  // 3: baton.v1.BatchSendTransactionsRequest
-	(*BatchSendTransactionsResponse)(nil), // 4: baton.v1.BatchSendTransactionsResponse
-	(*SendResult)(nil),                    // 5: baton.v1.SendResult
-	(*SendError)(nil),                     // 6: baton.v1.SendError
-	(*GetTransactionRequest)(nil),         // 7: baton.v1.GetTransactionRequest
-	(*GetTransactionResponse)(nil),        // 8: baton.v1.GetTransactionResponse
-	(*ListTransactionsRequest)(nil),       // 9: baton.v1.ListTransactionsRequest
-	(*ListTransactionsResponse)(nil),      // 10: baton.v1.ListTransactionsResponse
-	(*WatchTransactionRequest)(nil),       // 11: baton.v1.WatchTransactionRequest
-	(*WatchTransactionResponse)(nil),      // 12: baton.v1.WatchTransactionResponse
-	(*WatchTransactionsRequest)(nil),      // 13: baton.v1.WatchTransactionsRequest
-	(*WatchTransactionsResponse)(nil),     // 14: baton.v1.WatchTransactionsResponse
-	(*CancelTransactionRequest)(nil),      // 15: baton.v1.CancelTransactionRequest
-	(*CancelTransactionResponse)(nil),     // 16: baton.v1.CancelTransactionResponse
-	(*ReplaceTransactionRequest)(nil),     // 17: baton.v1.ReplaceTransactionRequest
-	(*ReplaceTransactionResponse)(nil),    // 18: baton.v1.ReplaceTransactionResponse
-	(*BumpTransactionRequest)(nil),        // 19: baton.v1.BumpTransactionRequest
-	(*BumpTransactionResponse)(nil),       // 20: baton.v1.BumpTransactionResponse
-	(*timestamppb.Timestamp)(nil),         // 21: google.protobuf.Timestamp
-	(Speed)(0),                            // 22: baton.v1.Speed
-	(*EvmAccess)(nil),                     // 23: baton.v1.EvmAccess
-	(*EvmAuthorization)(nil),              // 24: baton.v1.EvmAuthorization
-	(*Transaction)(nil),                   // 25: baton.v1.Transaction
-	(TransactionStatus)(0),                // 26: baton.v1.TransactionStatus
+	(*SolanaPayload)(nil),                 // 2: baton.v1.SolanaPayload
+	(*StellarPayload)(nil),                // 3: baton.v1.StellarPayload
+	(*SendTransactionResponse)(nil),       // 4: baton.v1.SendTransactionResponse
+	(*BatchSendTransactionsRequest)(nil),  // 5: baton.v1.BatchSendTransactionsRequest
+	(*BatchSendTransactionsResponse)(nil), // 6: baton.v1.BatchSendTransactionsResponse
+	(*SendResult)(nil),                    // 7: baton.v1.SendResult
+	(*SendError)(nil),                     // 8: baton.v1.SendError
+	(*GetTransactionRequest)(nil),         // 9: baton.v1.GetTransactionRequest
+	(*GetTransactionResponse)(nil),        // 10: baton.v1.GetTransactionResponse
+	(*ListTransactionsRequest)(nil),       // 11: baton.v1.ListTransactionsRequest
+	(*ListTransactionsResponse)(nil),      // 12: baton.v1.ListTransactionsResponse
+	(*WatchTransactionRequest)(nil),       // 13: baton.v1.WatchTransactionRequest
+	(*WatchTransactionResponse)(nil),      // 14: baton.v1.WatchTransactionResponse
+	(*WatchTransactionsRequest)(nil),      // 15: baton.v1.WatchTransactionsRequest
+	(*WatchTransactionsResponse)(nil),     // 16: baton.v1.WatchTransactionsResponse
+	(*CancelTransactionRequest)(nil),      // 17: baton.v1.CancelTransactionRequest
+	(*CancelTransactionResponse)(nil),     // 18: baton.v1.CancelTransactionResponse
+	(*ReplaceTransactionRequest)(nil),     // 19: baton.v1.ReplaceTransactionRequest
+	(*ReplaceTransactionResponse)(nil),    // 20: baton.v1.ReplaceTransactionResponse
+	(*BumpTransactionRequest)(nil),        // 21: baton.v1.BumpTransactionRequest
+	(*BumpTransactionResponse)(nil),       // 22: baton.v1.BumpTransactionResponse
+	(*timestamppb.Timestamp)(nil),         // 23: google.protobuf.Timestamp
+	(Speed)(0),                            // 24: baton.v1.Speed
+	(*EvmAccess)(nil),                     // 25: baton.v1.EvmAccess
+	(*EvmAuthorization)(nil),              // 26: baton.v1.EvmAuthorization
+	(*Transaction)(nil),                   // 27: baton.v1.Transaction
+	(TransactionStatus)(0),                // 28: baton.v1.TransactionStatus
 }
 var file_baton_v1_transaction_service_proto_depIdxs = []int32{
-	21, // 0: baton.v1.SendTransactionRequest.valid_until:type_name -> google.protobuf.Timestamp
+	23, // 0: baton.v1.SendTransactionRequest.valid_until:type_name -> google.protobuf.Timestamp
 	1,  // 1: baton.v1.SendTransactionRequest.evm:type_name -> baton.v1.EvmPayload
-	22, // 2: baton.v1.EvmPayload.speed:type_name -> baton.v1.Speed
-	23, // 3: baton.v1.EvmPayload.access_list:type_name -> baton.v1.EvmAccess
-	24, // 4: baton.v1.EvmPayload.authorizations:type_name -> baton.v1.EvmAuthorization
-	25, // 5: baton.v1.SendTransactionResponse.transaction:type_name -> baton.v1.Transaction
-	0,  // 6: baton.v1.BatchSendTransactionsRequest.requests:type_name -> baton.v1.SendTransactionRequest
-	5,  // 7: baton.v1.BatchSendTransactionsResponse.results:type_name -> baton.v1.SendResult
-	25, // 8: baton.v1.SendResult.transaction:type_name -> baton.v1.Transaction
-	6,  // 9: baton.v1.SendResult.error:type_name -> baton.v1.SendError
-	25, // 10: baton.v1.GetTransactionResponse.transaction:type_name -> baton.v1.Transaction
-	26, // 11: baton.v1.ListTransactionsRequest.statuses:type_name -> baton.v1.TransactionStatus
-	25, // 12: baton.v1.ListTransactionsResponse.transactions:type_name -> baton.v1.Transaction
-	25, // 13: baton.v1.WatchTransactionResponse.transaction:type_name -> baton.v1.Transaction
-	25, // 14: baton.v1.WatchTransactionsResponse.transaction:type_name -> baton.v1.Transaction
-	25, // 15: baton.v1.CancelTransactionResponse.transaction:type_name -> baton.v1.Transaction
-	1,  // 16: baton.v1.ReplaceTransactionRequest.evm:type_name -> baton.v1.EvmPayload
-	25, // 17: baton.v1.ReplaceTransactionResponse.transaction:type_name -> baton.v1.Transaction
-	25, // 18: baton.v1.BumpTransactionResponse.transaction:type_name -> baton.v1.Transaction
-	0,  // 19: baton.v1.TransactionService.SendTransaction:input_type -> baton.v1.SendTransactionRequest
-	3,  // 20: baton.v1.TransactionService.BatchSendTransactions:input_type -> baton.v1.BatchSendTransactionsRequest
-	7,  // 21: baton.v1.TransactionService.GetTransaction:input_type -> baton.v1.GetTransactionRequest
-	9,  // 22: baton.v1.TransactionService.ListTransactions:input_type -> baton.v1.ListTransactionsRequest
-	11, // 23: baton.v1.TransactionService.WatchTransaction:input_type -> baton.v1.WatchTransactionRequest
-	13, // 24: baton.v1.TransactionService.WatchTransactions:input_type -> baton.v1.WatchTransactionsRequest
-	15, // 25: baton.v1.TransactionService.CancelTransaction:input_type -> baton.v1.CancelTransactionRequest
-	17, // 26: baton.v1.TransactionService.ReplaceTransaction:input_type -> baton.v1.ReplaceTransactionRequest
-	19, // 27: baton.v1.TransactionService.BumpTransaction:input_type -> baton.v1.BumpTransactionRequest
-	2,  // 28: baton.v1.TransactionService.SendTransaction:output_type -> baton.v1.SendTransactionResponse
-	4,  // 29: baton.v1.TransactionService.BatchSendTransactions:output_type -> baton.v1.BatchSendTransactionsResponse
-	8,  // 30: baton.v1.TransactionService.GetTransaction:output_type -> baton.v1.GetTransactionResponse
-	10, // 31: baton.v1.TransactionService.ListTransactions:output_type -> baton.v1.ListTransactionsResponse
-	12, // 32: baton.v1.TransactionService.WatchTransaction:output_type -> baton.v1.WatchTransactionResponse
-	14, // 33: baton.v1.TransactionService.WatchTransactions:output_type -> baton.v1.WatchTransactionsResponse
-	16, // 34: baton.v1.TransactionService.CancelTransaction:output_type -> baton.v1.CancelTransactionResponse
-	18, // 35: baton.v1.TransactionService.ReplaceTransaction:output_type -> baton.v1.ReplaceTransactionResponse
-	20, // 36: baton.v1.TransactionService.BumpTransaction:output_type -> baton.v1.BumpTransactionResponse
-	28, // [28:37] is the sub-list for method output_type
-	19, // [19:28] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	2,  // 2: baton.v1.SendTransactionRequest.solana:type_name -> baton.v1.SolanaPayload
+	3,  // 3: baton.v1.SendTransactionRequest.stellar:type_name -> baton.v1.StellarPayload
+	24, // 4: baton.v1.EvmPayload.speed:type_name -> baton.v1.Speed
+	25, // 5: baton.v1.EvmPayload.access_list:type_name -> baton.v1.EvmAccess
+	26, // 6: baton.v1.EvmPayload.authorizations:type_name -> baton.v1.EvmAuthorization
+	27, // 7: baton.v1.SendTransactionResponse.transaction:type_name -> baton.v1.Transaction
+	0,  // 8: baton.v1.BatchSendTransactionsRequest.requests:type_name -> baton.v1.SendTransactionRequest
+	7,  // 9: baton.v1.BatchSendTransactionsResponse.results:type_name -> baton.v1.SendResult
+	27, // 10: baton.v1.SendResult.transaction:type_name -> baton.v1.Transaction
+	8,  // 11: baton.v1.SendResult.error:type_name -> baton.v1.SendError
+	27, // 12: baton.v1.GetTransactionResponse.transaction:type_name -> baton.v1.Transaction
+	28, // 13: baton.v1.ListTransactionsRequest.statuses:type_name -> baton.v1.TransactionStatus
+	27, // 14: baton.v1.ListTransactionsResponse.transactions:type_name -> baton.v1.Transaction
+	27, // 15: baton.v1.WatchTransactionResponse.transaction:type_name -> baton.v1.Transaction
+	27, // 16: baton.v1.WatchTransactionsResponse.transaction:type_name -> baton.v1.Transaction
+	27, // 17: baton.v1.CancelTransactionResponse.transaction:type_name -> baton.v1.Transaction
+	1,  // 18: baton.v1.ReplaceTransactionRequest.evm:type_name -> baton.v1.EvmPayload
+	27, // 19: baton.v1.ReplaceTransactionResponse.transaction:type_name -> baton.v1.Transaction
+	27, // 20: baton.v1.BumpTransactionResponse.transaction:type_name -> baton.v1.Transaction
+	0,  // 21: baton.v1.TransactionService.SendTransaction:input_type -> baton.v1.SendTransactionRequest
+	5,  // 22: baton.v1.TransactionService.BatchSendTransactions:input_type -> baton.v1.BatchSendTransactionsRequest
+	9,  // 23: baton.v1.TransactionService.GetTransaction:input_type -> baton.v1.GetTransactionRequest
+	11, // 24: baton.v1.TransactionService.ListTransactions:input_type -> baton.v1.ListTransactionsRequest
+	13, // 25: baton.v1.TransactionService.WatchTransaction:input_type -> baton.v1.WatchTransactionRequest
+	15, // 26: baton.v1.TransactionService.WatchTransactions:input_type -> baton.v1.WatchTransactionsRequest
+	17, // 27: baton.v1.TransactionService.CancelTransaction:input_type -> baton.v1.CancelTransactionRequest
+	19, // 28: baton.v1.TransactionService.ReplaceTransaction:input_type -> baton.v1.ReplaceTransactionRequest
+	21, // 29: baton.v1.TransactionService.BumpTransaction:input_type -> baton.v1.BumpTransactionRequest
+	4,  // 30: baton.v1.TransactionService.SendTransaction:output_type -> baton.v1.SendTransactionResponse
+	6,  // 31: baton.v1.TransactionService.BatchSendTransactions:output_type -> baton.v1.BatchSendTransactionsResponse
+	10, // 32: baton.v1.TransactionService.GetTransaction:output_type -> baton.v1.GetTransactionResponse
+	12, // 33: baton.v1.TransactionService.ListTransactions:output_type -> baton.v1.ListTransactionsResponse
+	14, // 34: baton.v1.TransactionService.WatchTransaction:output_type -> baton.v1.WatchTransactionResponse
+	16, // 35: baton.v1.TransactionService.WatchTransactions:output_type -> baton.v1.WatchTransactionsResponse
+	18, // 36: baton.v1.TransactionService.CancelTransaction:output_type -> baton.v1.CancelTransactionResponse
+	20, // 37: baton.v1.TransactionService.ReplaceTransaction:output_type -> baton.v1.ReplaceTransactionResponse
+	22, // 38: baton.v1.TransactionService.BumpTransaction:output_type -> baton.v1.BumpTransactionResponse
+	30, // [30:39] is the sub-list for method output_type
+	21, // [21:30] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_transaction_service_proto_init() }
@@ -1483,13 +1629,15 @@ func file_baton_v1_transaction_service_proto_init() {
 	file_baton_v1_transaction_proto_init()
 	file_baton_v1_transaction_service_proto_msgTypes[0].OneofWrappers = []any{
 		(*SendTransactionRequest_Evm)(nil),
+		(*SendTransactionRequest_Solana)(nil),
+		(*SendTransactionRequest_Stellar)(nil),
 	}
-	file_baton_v1_transaction_service_proto_msgTypes[5].OneofWrappers = []any{
+	file_baton_v1_transaction_service_proto_msgTypes[7].OneofWrappers = []any{
 		(*SendResult_Transaction)(nil),
 		(*SendResult_Error)(nil),
 	}
-	file_baton_v1_transaction_service_proto_msgTypes[7].OneofWrappers = []any{}
-	file_baton_v1_transaction_service_proto_msgTypes[17].OneofWrappers = []any{
+	file_baton_v1_transaction_service_proto_msgTypes[9].OneofWrappers = []any{}
+	file_baton_v1_transaction_service_proto_msgTypes[19].OneofWrappers = []any{
 		(*ReplaceTransactionRequest_Evm)(nil),
 	}
 	type x struct{}
@@ -1498,7 +1646,7 @@ func file_baton_v1_transaction_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_baton_v1_transaction_service_proto_rawDesc), len(file_baton_v1_transaction_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -51,7 +51,7 @@ type TransactionServiceClient interface {
 	// baton-resume-token marks where the stream began.
 	WatchTransactions(ctx context.Context, in *WatchTransactionsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchTransactionsResponse], error)
 	// Ends an unsigned request at once. A signed one is raced by a no-op, and its
-	// final status tells which won.
+	// final status tells which won. This and the next two are for EVM networks only.
 	CancelTransaction(ctx context.Context, in *CancelTransactionRequest, opts ...grpc.CallOption) (*CancelTransactionResponse, error)
 	// Gives a request a new payload at the same nonce. At most one version runs.
 	ReplaceTransaction(ctx context.Context, in *ReplaceTransactionRequest, opts ...grpc.CallOption) (*ReplaceTransactionResponse, error)
@@ -197,7 +197,7 @@ type TransactionServiceServer interface {
 	// baton-resume-token marks where the stream began.
 	WatchTransactions(*WatchTransactionsRequest, grpc.ServerStreamingServer[WatchTransactionsResponse]) error
 	// Ends an unsigned request at once. A signed one is raced by a no-op, and its
-	// final status tells which won.
+	// final status tells which won. This and the next two are for EVM networks only.
 	CancelTransaction(context.Context, *CancelTransactionRequest) (*CancelTransactionResponse, error)
 	// Gives a request a new payload at the same nonce. At most one version runs.
 	ReplaceTransaction(context.Context, *ReplaceTransactionRequest) (*ReplaceTransactionResponse, error)

@@ -54,7 +54,7 @@ func (s *service) Run(ctx context.Context) {
 		jobs.Go(func() {
 			s.env.Queue.RunChecks(ctx, queue.Checker{
 				NetworkType: network.Type, Network: network.Name, MaxRetries: int(s.flags.MaxCheckRetries),
-				Check: s.checker.Queued, Report: s.journal.Reporter(network.Name),
+				Check: s.checker.Queued, Report: s.journal.Reporter(network.Label()),
 			})
 		})
 		if network.EVM.FollowHeads || network.EVM.RetryDelaySeconds != nil {
@@ -68,6 +68,6 @@ func (s *service) Run(ctx context.Context) {
 		s.env.Leases.Hold(ctx, "prune", func(ctx context.Context) { s.env.Store.Prune(ctx, s.flags.Retention) })
 	})
 	jobs.Go(func() {
-		server.ReportStranded(ctx, s.env, "poller", "no relayer uses their network with their chain id; restore it", s.checker.Stranded)
+		server.ReportStranded(ctx, s.env, "poller", "no relayer uses their network on their chain; restore it", s.checker.Stranded)
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/batonrelay/baton/internal/server"
 	"github.com/batonrelay/baton/pkg/batonv1"
 	"github.com/batonrelay/baton/services/submitter/internal/api"
+	"github.com/batonrelay/baton/services/submitter/internal/courier"
 	"github.com/batonrelay/baton/services/submitter/internal/gauges"
 	"github.com/batonrelay/baton/services/submitter/internal/intake"
 	"github.com/batonrelay/baton/services/submitter/internal/relayer"
@@ -28,6 +29,7 @@ type service struct {
 	gauges   *gauges.Gauges
 	webhooks *webhook.Webhooks
 	workers  map[*relayer.Key]*worker.Worker
+	couriers map[record.Key]*courier.Courier
 }
 
 // Build is the submitter's server.Builder.
@@ -45,8 +47,15 @@ func Build(env server.Env) (server.Service, error) {
 		Help: "Times that a finished transaction was found undone by a reorg deeper than the finality setting.",
 	}, []string{"network"})
 
-	s := &service{env: env, relayers: relayers, gauges: gauges.New(env, relayers), webhooks: webhooks, workers: make(map[*relayer.Key]*worker.Worker)}
+	s := &service{
+		env: env, relayers: relayers, gauges: gauges.New(env, relayers), webhooks: webhooks,
+		workers: make(map[*relayer.Key]*worker.Worker), couriers: make(map[record.Key]*courier.Courier),
+	}
 	for _, r := range relayers.All {
+		if r.Presigned != nil {
+			key := record.NetworkKey(r.Network.Type, r.Network.Name)
+			s.couriers[key] = courier.New(env, relayers, key)
+		}
 		for _, key := range r.Keys {
 			s.workers[key] = worker.New(env, key, undone.WithLabelValues(r.Network.Name))
 		}
@@ -94,15 +103,22 @@ func (s *service) Run(ctx context.Context) {
 		}
 		jobs.Go(func() { s.env.Leases.Hold(ctx, "key."+key.String(), work) })
 	}
+	for key, c := range s.couriers { // which sign nothing, and so are never held
+		jobs.Go(func() { s.env.Leases.Hold(ctx, "key."+key.String(), c.Run) })
+	}
 	jobs.Go(func() { s.gauges.Run(ctx) })
 	jobs.Go(func() { s.webhooks.Run(ctx) })
 	jobs.Go(func() {
-		server.ReportStranded(ctx, s.env, "submitter", "no relayer has their key; restore it, or cancel those that are unsigned", s.stranded)
+		server.ReportStranded(ctx, s.env, "submitter", "no relayer has their key or network; restore it, or cancel those that are unsigned", s.stranded)
 	})
 	jobs.Wait()
 }
 
 func (s *service) stranded(tx *record.Record) bool {
+	if tx.GetPresigned() != nil {
+		_, err := s.relayers.CarrierOf(tx)
+		return err != nil
+	}
 	_, err := s.relayers.KeyOf(tx)
 	return err != nil
 }

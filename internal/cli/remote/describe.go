@@ -29,7 +29,7 @@ func summary(tx *batonv1.Transaction, check *batonv1.CheckState) (t table) {
 	}
 	t.field("failing since", clock(check.GetFailingSince()))
 	t.field("created", clock(tx.CreatedAt))
-	t.field("from", evm.GetFrom())
+	t.field("from", cmp.Or(evm.GetFrom(), tx.GetPresigned().GetFrom()))
 	t.field("to", evm.GetTo())
 	if tx.Pruned {
 		t.field("pruned", "only the outcome and the hash remain")
@@ -48,6 +48,13 @@ func summary(tx *batonv1.Transaction, check *batonv1.CheckState) (t table) {
 		t.field("fee", fmt.Sprintf("%s for %d gas", amount.Format(receipt.Fee), receipt.GasUsed))
 		t.field("contract", receipt.ContractAddress)
 		t.field("revert reason", receipt.RevertReason)
+	}
+	if presigned := tx.GetPresigned(); presigned != nil {
+		t.field("broadcasts", fmt.Sprint(presigned.Broadcasts))
+		t.field("last refusal", presigned.Error)
+		if landing := presigned.Landing; landing != nil {
+			t.field("block", fmt.Sprint(landing.Block))
+		}
 	}
 	return t
 }
@@ -72,12 +79,16 @@ func waitingFor(tx *batonv1.Transaction) string {
 		return ""
 	case evm.GetReceipt() != nil:
 		return fmt.Sprintf("block %d to be deep enough", evm.Receipt.BlockNumber)
+	case tx.GetPresigned().GetLanding() != nil:
+		return fmt.Sprintf("block %d to be finalized", tx.GetPresigned().Landing.Block)
 	case tx.Reason >= batonv1.Reason_REASON_INSUFFICIENT_FUNDS:
 		return "this to clear: " + tx.Message
 	case tx.Status == record.Pending:
 		return "its turn to be signed"
 	case tx.Status == record.Sent:
 		return "a node to accept it"
+	case evm == nil:
+		return "a block to include it"
 	case len(all) > 0 && all[len(all)-1].Kind == batonv1.AttemptKind_ATTEMPT_KIND_NOOP:
 		return fmt.Sprintf("a block to include the no-op at nonce %d; the payload can still win", evm.GetNonce())
 	default:

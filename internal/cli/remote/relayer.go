@@ -102,6 +102,10 @@ func (s *session) showRelayer(response interface{ GetRelayer() *batonv1.Relayer 
 	fields.field("state", state(r))
 	fields.field("balance", amount.Format(r.Balance))
 	fields.field("chain error", r.ChainError)
+	if len(r.Keys) == 0 {
+		fields.field("in flight", fmt.Sprint(r.InFlight))
+		return s.show(r, fields)
+	}
 	keys := table{{"SIGNER", "ADDRESS", "BALANCE", "CHAIN NONCE", "NEXT NONCE", "QUEUED", "IN FLIGHT"}}
 	for _, key := range r.Keys {
 		balance := amount.Format(key.Balance)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 	"time"
 
@@ -70,8 +71,16 @@ func (p *Payload) evm() (*batonv1.EvmPayload, error) {
 	return evm, nil
 }
 
+// Presigned is the flags that give a transaction which is already signed.
+type Presigned struct {
+	Solana        *string `xor:"signed" placeholder:"BASE64" help:"A signed Solana transaction, in place of an address."`
+	Stellar       *string `xor:"signed" placeholder:"BASE64" help:"A signed Stellar envelope, in place of an address."`
+	SkipPreflight bool    `help:"With --solana, have the node forward it without simulating it."`
+}
+
 type txSend struct {
 	Payload
+	Presigned
 	Relayer   string `placeholder:"ID" help:"The relayer to send from, if there are several."`
 	RequestID string `name:"request-id" placeholder:"ID" help:"Makes the command safe to run again. The default is a random one."`
 	// A duration would make each run of the same command another request.
@@ -80,13 +89,32 @@ type txSend struct {
 	Waiting
 }
 
+func (c *txSend) request() (*batonv1.SendTransactionRequest, error) {
+	request := new(batonv1.SendTransactionRequest)
+	switch {
+	case c.SkipPreflight && c.Solana == nil:
+		return nil, errors.New("--skip-preflight goes with --solana")
+	case c.Solana == nil && c.Stellar == nil:
+		evm, err := c.evm()
+		request.Payload = &batonv1.SendTransactionRequest_Evm{Evm: evm}
+		return request, err
+	case !reflect.ValueOf(c.Payload).IsZero():
+		return nil, errors.New("a signed transaction takes no address, call, value or fee")
+	case c.Solana != nil:
+		request.Payload = &batonv1.SendTransactionRequest_Solana{Solana: &batonv1.SolanaPayload{Transaction: *c.Solana, SkipPreflight: c.SkipPreflight}}
+	default:
+		request.Payload = &batonv1.SendTransactionRequest_Stellar{Stellar: &batonv1.StellarPayload{Transaction: *c.Stellar}}
+	}
+	return request, nil
+}
+
 // Run has the request accepted.
 func (c *txSend) Run(ctx context.Context, s *session) error {
-	evm, err := c.evm()
+	request, err := c.request()
 	if err != nil {
 		return err
 	}
-	request := &batonv1.SendTransactionRequest{RequestId: c.RequestID, OrderingKey: c.OrderingKey, Payload: &batonv1.SendTransactionRequest_Evm{Evm: evm}}
+	request.RequestId, request.OrderingKey = c.RequestID, c.OrderingKey
 	if !c.ValidUntil.IsZero() {
 		request.ValidUntil = timestamppb.New(c.ValidUntil)
 	}

@@ -22,7 +22,7 @@ const pollerPatience = 5 * time.Second
 type Tx struct {
 	Connection `group:"Connection and output"`
 
-	Send    txSend    `cmd:"" help:"Send a transfer, a call or a deployment."`
+	Send    txSend    `cmd:"" help:"Send a transfer, a call, a deployment or a signed transaction."`
 	Get     txGet     `cmd:"" help:"Show a transaction, its timeline and what it is waiting for."`
 	List    txList    `cmd:"" help:"List transactions, newest first."`
 	Watch   txWatch   `cmd:"" help:"Follow one transaction to its end, or every transaction."`
@@ -33,7 +33,8 @@ type Tx struct {
 
 // find returns the transaction with an id, or with an attempt of that hash.
 func (s *session) find(ctx context.Context, idOrHash string) (*batonv1.Transaction, error) {
-	if strings.HasPrefix(idOrHash, "0x") {
+	const minHash = 64 // and an id has 36
+	if strings.HasPrefix(idOrHash, "0x") || len(idOrHash) >= minHash {
 		return s.Get(ctx, &batonv1.GetTransactionRequest{Hash: idOrHash})
 	}
 	return s.Get(ctx, &batonv1.GetTransactionRequest{Id: idOrHash})

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/batonrelay/baton/internal/access"
+	"github.com/batonrelay/baton/internal/chains"
 	"github.com/batonrelay/baton/internal/present"
 	"github.com/batonrelay/baton/internal/queue"
 	"github.com/batonrelay/baton/internal/record"
@@ -108,13 +109,13 @@ func (s *Status) ListNetworks(ctx context.Context, _ *batonv1.ListNetworksReques
 	response := new(batonv1.ListNetworksResponse)
 	var reads sync.WaitGroup
 	for _, network := range s.Checker.Networks {
-		links := network.LinksOf(caller.Has)
+		links := network.ChainsOf(caller.Has)
 		if len(links) == 0 {
 			continue
 		}
 		shown := &batonv1.Network{
 			Name: network.Name, Type: network.Type, ChainId: network.EVM.ChainID, FollowHeads: network.EVM.FollowHeads,
-			InitialDelaySeconds: network.EVM.InitialDelaySeconds, RetryDelaySeconds: network.EVM.RetryDelaySeconds,
+			InitialDelaySeconds: network.InitialDelaySeconds(), RetryDelaySeconds: network.EVM.RetryDelaySeconds,
 			LiveTransactions: live[[2]string{network.Type, network.Name}],
 		}
 		response.Networks = append(response.Networks, shown)
@@ -124,13 +125,13 @@ func (s *Status) ListNetworks(ctx context.Context, _ *batonv1.ListNetworksReques
 	return response, nil
 }
 
-func readLinks(ctx context.Context, links []*check.Link, shown *batonv1.Network) {
+func readLinks(ctx context.Context, links []chains.Chain, shown *batonv1.Network) {
 	for _, link := range links {
-		if view, err := link.Chain.Recent(ctx); err != nil {
+		if head, err := link.Head(ctx); err != nil {
 			shown.Error = err.Error()
 		} else {
-			shown.Head = new(max(shown.GetHead(), view.Head()))
+			shown.Head = new(max(shown.GetHead(), head))
 		}
-		shown.Endpoints = append(shown.Endpoints, link.Chain.Endpoints()...)
+		shown.Endpoints = append(shown.Endpoints, link.Endpoints()...)
 	}
 }

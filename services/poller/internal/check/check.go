@@ -3,7 +3,6 @@
 package check
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -111,7 +110,7 @@ func (c *Checker) check(ctx context.Context, entry store.Entry, counted bool) (s
 
 func (c *Checker) look(ctx context.Context, entry store.Entry, counted bool) (store.Entry, error) {
 	began := time.Now()
-	if !entry.Signed() {
+	if entry.Status == record.Pending {
 		if c.held { // it may have been executed, so neither a timer nor the breaker may end it
 			return entry, retry.NotYetFinal{WaitingFor: heldReason}
 		}
@@ -125,27 +124,19 @@ func (c *Checker) look(ctx context.Context, entry store.Entry, counted bool) (st
 		return entry, err
 	}
 	reading, cancel := context.WithTimeout(ctx, readTimeout)
-	seen, err := r.observer.Observe(reading, entry.Record, r.rules, began)
+	step, waitingFor, err := r.look(reading, entry.Record, began, counted)
 	cancel()
 	switch {
-	case err == nil && c.held && foreign(cmp.Or(seen.Inclusion, entry.GetEvm().Inclusion)):
-		// It may be our own, for a version of the payload that the store has forgotten.
-		return entry, retry.NotYetFinal{WaitingFor: heldReason}
 	case err == nil:
-		if counted && seen.Inclusion != nil {
-			r.tell()
-		}
-		return c.act(ctx, entry, lifecycle.Next(entry.Record, seen, r.rules, time.Now()), seen.Standing)
+		return c.act(ctx, entry, step, waitingFor)
 	case counted && ctx.Err() == nil:
-		return c.fail(ctx, entry, lifecycle.Failing(entry.Record, err.Error(), r.rules, began, time.Now()), err)
+		return c.fail(ctx, entry, r.failing(entry.Record, err, began), err)
 	default:
 		return entry, err
 	}
 }
 
-func foreign(in *record.Inclusion) bool { return in != nil && in.Foreign() }
-
-func (c *Checker) act(ctx context.Context, entry store.Entry, step lifecycle.Step, at lifecycle.Standing) (_ store.Entry, err error) {
+func (c *Checker) act(ctx context.Context, entry store.Entry, step lifecycle.Step, waitingFor string) (_ store.Entry, err error) {
 	if step.AdvanceTo != 0 {
 		if _, err := c.store.Advance(ctx, entry.Key(), step.AdvanceTo); err != nil {
 			return entry, err
@@ -167,7 +158,7 @@ func (c *Checker) act(ctx context.Context, entry store.Entry, step lifecycle.Ste
 	if err != nil {
 		return entry, err
 	}
-	return entry, retry.NotYetFinal{WaitingFor: lifecycle.WaitingFor(entry.Record, at)}
+	return entry, retry.NotYetFinal{WaitingFor: waitingFor}
 }
 
 // fail stores a failure to read the chain, so that the next check knows of the run.
@@ -199,21 +190,16 @@ func (c *Checker) write(ctx context.Context, entry store.Entry, next *record.Rec
 
 // WaitingFor says what a live transaction waits for, and changes nothing.
 func (c *Checker) WaitingFor(ctx context.Context, tx *record.Record) string {
-	if c.held && !tx.Signed() {
+	if c.held && tx.Status == record.Pending {
 		return heldReason
 	}
 	r, err := c.routeOf(tx)
 	if err != nil {
 		return "a change of configuration: " + err.Error()
 	}
-	var at lifecycle.Standing
-	view, err := r.Chain.Recent(ctx)
-	if err == nil {
-		at.Head = view.Head()
-		at.Nonce, err = view.Nonce(ctx, tx.Key().Address)
-	}
+	waitingFor, err := r.waitingFor(ctx, tx)
 	if err != nil {
 		return "the chain to answer: " + err.Error()
 	}
-	return lifecycle.WaitingFor(tx, at)
+	return waitingFor
 }

@@ -1,9 +1,12 @@
 package check
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/batonrelay/baton/internal/chains"
 	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/evm"
 	"github.com/batonrelay/baton/internal/lifecycle"
@@ -14,44 +17,38 @@ import (
 // Network is a network that a relayer uses.
 type Network struct {
 	config.Network
-	// Links holds each distinct way that its relayers reach it.
-	Links []*Link
 
-	routes map[string]route // by relayer id
-	// fallback serves the transactions of a relayer that is no longer configured.
-	fallback route
-}
-
-// Link is a network through one list of endpoints.
-type Link struct {
-	Chain *evm.Chain
-	// wsURLs are empty on a relayer's own endpoints.
-	wsURLs   []string
-	observer *lifecycle.Observer
-	// news is signalled when a block may have settled some transactions.
-	news chan struct{}
-}
-
-// LinksOf returns the links that some of the network's relayers use.
-func (n *Network) LinksOf(chosen func(relayerID string) bool) []*Link {
-	used := make(map[*Link]bool)
-	for id, r := range n.routes {
-		used[r.Link] = used[r.Link] || chosen(id)
-	}
-	return slices.DeleteFunc(slices.Clone(n.Links), func(link *Link) bool { return !used[link] })
+	// relayers holds the ids that routes has, in the configuration's order. The first
+	// one's route also serves the transactions of a relayer that is no longer configured.
+	relayers []string
+	routes   map[string]route
+	// links holds each distinct way that the relayers of an EVM network reach it.
+	links []*link
 }
 
 // route is how one relayer's transactions are checked.
-type route struct {
-	*Link
-	rules lifecycle.Rules
+type route interface {
+	chain() chains.Chain
+	// look reads the chain and says what to do, and what the transaction then waits for.
+	// Queued is false for a look ahead of the transaction's own check.
+	look(ctx context.Context, tx *record.Record, began time.Time, queued bool) (_ lifecycle.Step, waitingFor string, _ error)
+	// failing returns the record with a failed look noted, or nil.
+	failing(tx *record.Record, cause error, began time.Time) *record.Record
+	// waitingFor changes nothing.
+	waitingFor(ctx context.Context, tx *record.Record) (string, error)
+}
+
+// ChainsOf returns each distinct way that some of the network's relayers reach it.
+func (n *Network) ChainsOf(chosen func(relayerID string) bool) (used []chains.Chain) {
+	for _, id := range n.relayers {
+		if chain := n.routes[id].chain(); chosen(id) && !slices.Contains(used, chain) {
+			used = append(used, chain)
+		}
+	}
+	return used
 }
 
 func (c *Checker) addRelayer(env server.Env, relayer config.Relayer) error {
-	rules, err := lifecycle.NewRules(relayer.Network, relayer.Policies)
-	if err != nil {
-		return err
-	}
 	chain, err := env.Chains.For(relayer)
 	if err != nil {
 		return err
@@ -61,18 +58,14 @@ func (c *Checker) addRelayer(env server.Env, relayer config.Relayer) error {
 		network = &Network{Network: relayer.Network, routes: make(map[string]route)}
 		c.Networks = append(c.Networks, network)
 	}
-	i := slices.IndexFunc(network.Links, func(link *Link) bool { return link.Chain == chain })
-	if i < 0 {
-		link := &Link{Chain: chain, news: make(chan struct{}, 1), observer: &lifecycle.Observer{Chain: chain, Lowest: env.Store.Live().Lowest}}
-		if len(relayer.CustomRPCURLs) == 0 {
-			link.wsURLs = network.EVM.WSURLs
-		}
-		i, network.Links = len(network.Links), append(network.Links, link)
+	network.relayers = append(network.relayers, relayer.ID)
+	switch chain := chain.(type) {
+	case chains.Presigned:
+		network.routes[relayer.ID] = presignedRoute{chain}
+	case *evm.Chain:
+		network.routes[relayer.ID], err = newEVMRoute(env, network, relayer, chain)
 	}
-	if network.routes[relayer.ID] = (route{network.Links[i], rules}); network.fallback.Link == nil {
-		network.fallback = network.routes[relayer.ID]
-	}
-	return nil
+	return err
 }
 
 func (c *Checker) network(networkType, name string) *Network {
@@ -84,20 +77,17 @@ func (c *Checker) network(networkType, name string) *Network {
 	return nil
 }
 
-// routeOf goes by the record's own chain id, so that a network which now names
-// another chain is never asked about it.
 func (c *Checker) routeOf(tx *record.Record) (route, error) {
 	network := c.network(tx.NetworkType, tx.Network)
-	switch {
-	case network == nil:
-		return route{}, fmt.Errorf("no relayer uses the %s network %q", tx.NetworkType, tx.Network)
-	case network.EVM.ChainID != tx.Key().ChainID:
-		return route{}, fmt.Errorf("the transaction is on chain %d, and network %q now has chain_id %d", tx.Key().ChainID, tx.Network, network.EVM.ChainID)
+	if network == nil {
+		return nil, fmt.Errorf("no relayer uses the %s network %q", tx.NetworkType, tx.Network)
+	} else if err := chains.Serves(network.Network, tx); err != nil {
+		return nil, err
 	}
 	if r, ok := network.routes[tx.RelayerId]; ok {
 		return r, nil
 	}
-	return network.fallback, nil
+	return network.routes[network.relayers[0]], nil
 }
 
 // Stranded reports whether the configuration leaves no way to check a transaction.

@@ -28,10 +28,10 @@ const (
 func (c *Checker) Settle(ctx context.Context, network *Network) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
-	for _, link := range network.Links {
+	for _, link := range network.links {
 		if network.EVM.FollowHeads {
 			wanted := func() bool { return len(c.keysOn(network, link)) > 0 }
-			jobs.Go(func() { link.Chain.FollowHeads(ctx, link.wsURLs, wanted, link.news) })
+			jobs.Go(func() { link.FollowHeads(ctx, link.wsURLs, wanted, link.news) })
 		}
 		jobs.Go(func() {
 			for {
@@ -46,7 +46,7 @@ func (c *Checker) Settle(ctx context.Context, network *Network) {
 	}
 }
 
-func (l *Link) tell() {
+func (l *link) tell() {
 	select {
 	case l.news <- struct{}{}:
 	default:
@@ -67,10 +67,10 @@ func crowdIn(mined []store.Entry, now time.Time) []store.Entry {
 }
 
 // keysOn returns the keys that have signed transactions to follow through a link.
-func (c *Checker) keysOn(network *Network, link *Link) (keys []record.Key) {
+func (c *Checker) keysOn(network *Network, link *link) (keys []record.Key) {
 	for _, key := range c.store.Live().Keys(network.EVM.ChainID) {
 		for _, entry := range c.store.Live().Line(key).Signed(0, math.MaxUint64, 1) {
-			if r, err := c.routeOf(entry.Record); err == nil && r.Link == link {
+			if r, err := c.routeOf(entry.Record); err == nil && r.chain() == link.Chain {
 				keys = append(keys, key)
 			}
 		}
@@ -79,7 +79,7 @@ func (c *Checker) keysOn(network *Network, link *Link) (keys []record.Key) {
 }
 
 // settle ignores failures, which the queued checks will meet and count.
-func (c *Checker) settle(ctx context.Context, network *Network, link *Link) {
+func (c *Checker) settle(ctx context.Context, network *Network, link *link) {
 	ctx, cancel := context.WithTimeout(ctx, queue.CheckTimeout)
 	defer cancel()
 	var (
@@ -89,7 +89,7 @@ func (c *Checker) settle(ctx context.Context, network *Network, link *Link) {
 	checks.SetLimit(parallelChecks)
 	for _, key := range c.keysOn(network, link) {
 		keys.Go(func() {
-			view, err := link.Chain.Recent(ctx)
+			view, err := link.Recent(ctx)
 			if err != nil {
 				return
 			}

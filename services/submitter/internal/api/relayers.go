@@ -63,9 +63,12 @@ func (s *Relayers) describe(ctx context.Context, r *relayer.Relayer) (*batonv1.R
 	if err != nil {
 		return nil, err
 	}
-	shown := &batonv1.Relayer{
-		Id: r.ID, Name: r.Name, Network: r.Network.Name, NetworkType: r.Network.Type, Paused: paused, Address: r.Keys[0].Address.Hex(),
+	shown := &batonv1.Relayer{Id: r.ID, Name: r.Name, Network: r.Network.Name, NetworkType: r.Network.Type, Paused: paused}
+	if r.Presigned != nil {
+		shown.InFlight = uint64(s.Store.Live().RelayerLoad(r.ID).Signed)
+		return shown, nil
 	}
+	shown.Address = r.Keys[0].Address.Hex()
 	for _, key := range r.Keys {
 		counter, err := s.Store.Counter(ctx, key.Key)
 		if err != nil {
@@ -84,6 +87,10 @@ func (s *Relayers) describe(ctx context.Context, r *relayer.Relayer) (*batonv1.R
 func readChain(ctx context.Context, r *relayer.Relayer, shown *batonv1.Relayer) error {
 	ctx, cancel := context.WithTimeout(ctx, chainPatience)
 	defer cancel()
+	if r.Presigned != nil {
+		_, err := r.Presigned.Head(ctx)
+		return err
+	}
 	view, err := r.Chain.Fresh(ctx)
 	if err != nil {
 		return err
@@ -130,6 +137,9 @@ func (s *Relayers) RepairNonces(ctx context.Context, request *batonv1.RepairNonc
 	r, err := s.Set.Get(request.RelayerId)
 	if err != nil {
 		return nil, err
+	}
+	if r.Presigned != nil {
+		return nil, noNonces("relayer_id", r)
 	}
 	response := new(batonv1.RepairNoncesResponse)
 	for _, key := range r.Keys {

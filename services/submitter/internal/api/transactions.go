@@ -4,8 +4,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strings"
 
 	"buf.build/go/protovalidate"
 	"google.golang.org/protobuf/proto"
@@ -91,44 +89,6 @@ func (t *Transactions) GetTransaction(ctx context.Context, r *batonv1.GetTransac
 	}
 	shown, err := t.show(ctx, entry.Record, err)
 	return &batonv1.GetTransactionResponse{Transaction: shown}, err
-}
-
-func (t *Transactions) find(ctx context.Context, r *batonv1.GetTransactionRequest) (store.Entry, error) {
-	given := slices.DeleteFunc([]bool{r.Id != "", r.Hash != "", r.RequestId != "", r.Nonce != nil}, func(given bool) bool { return !given })
-	switch {
-	case len(given) != 1:
-		return store.Entry{}, apierror.Invalid("id", "give exactly one of id, hash, request_id and nonce")
-	case r.Id != "":
-		return t.Store.Get(ctx, r.Id)
-	case r.Hash != "":
-		hash, err := intake.ParseHash("hash", r.Hash)
-		if err != nil {
-			return store.Entry{}, err
-		}
-		return t.Store.ByHash(ctx, hash)
-	case r.RelayerId == "":
-		return store.Entry{}, apierror.Invalid("relayer_id", "required with request_id or nonce")
-	case r.Nonce != nil:
-		return t.findByNonce(ctx, r)
-	default:
-		return t.Store.Get(ctx, record.NewID(r.RelayerId, r.RequestId))
-	}
-}
-
-func (t *Transactions) findByNonce(ctx context.Context, r *batonv1.GetTransactionRequest) (store.Entry, error) {
-	sender, err := t.Relayers.Get(r.RelayerId)
-	if err != nil {
-		return store.Entry{}, err
-	}
-	i := slices.IndexFunc(sender.Keys, func(key *relayer.Key) bool { return r.From == "" || strings.EqualFold(r.From, key.Address.Hex()) })
-	if i < 0 {
-		return store.Entry{}, apierror.Invalid("from", "%.64q is not one of the relayer's addresses", r.From)
-	}
-	claim, err := t.Store.Claim(ctx, sender.Keys[i].Key, *r.Nonce)
-	if err != nil {
-		return store.Entry{}, err
-	}
-	return t.Store.Get(ctx, claim.TransactionID)
 }
 
 // ListTransactions implements the RPC.

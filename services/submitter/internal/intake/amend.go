@@ -40,13 +40,10 @@ func (in *Intake) Bump(ctx context.Context, id string) (*record.Record, error) {
 // Replace gives a request a new payload. Unlike a new request it is never
 // simulated later, since failing then would cost the caller the old version too.
 func (in *Intake) Replace(ctx context.Context, id string, replacement *batonv1.EvmPayload) (*record.Record, error) {
-	payload, err := parsePayload(replacement)
-	if err != nil {
-		return nil, err
-	}
+	payload, invalid := parsePayload(replacement)
 	return in.amend(ctx, id, func(tx *record.Record) (*record.Record, error) {
-		if lifecycle.Repeats(tx, payload) {
-			return nil, nil
+		if invalid != nil || lifecycle.Repeats(tx, payload) {
+			return nil, invalid
 		}
 		key, err := in.relayers.KeyOf(tx)
 		if err != nil {
@@ -79,6 +76,9 @@ func (in *Intake) Replace(ctx context.Context, id string, replacement *batonv1.E
 func (in *Intake) amend(ctx context.Context, id string, edit func(*record.Record) (*record.Record, error)) (*record.Record, error) {
 	entry, err := in.store.Get(ctx, id)
 	if err != nil {
+		return nil, err
+	}
+	if err := lifecycle.Unchangeable(entry.Record); err != nil {
 		return nil, err
 	}
 	if entry, err = in.store.Modify(ctx, entry, edit); err != nil {

@@ -8,38 +8,48 @@ import (
 	"github.com/batonrelay/baton/services/submitter/internal/relayer"
 )
 
-// backlog counts the requests that have a key but no record yet, so that a burst
+// backlog counts the requests that have a place but no record yet, so that a burst
 // neither overshoots max_queued nor lands on one key of a pool.
 type backlog struct {
 	live *store.Live
 
 	mu       *sync.Mutex
-	arriving map[*relayer.Key]int
+	arriving map[place]int
+}
+
+// place is where a request waits. A presigned one has no key.
+type place struct {
+	relayer *relayer.Relayer
+	key     *relayer.Key
 }
 
 func newBacklog(live *store.Live) backlog {
-	return backlog{live: live, mu: new(sync.Mutex), arriving: make(map[*relayer.Key]int)}
+	return backlog{live: live, mu: new(sync.Mutex), arriving: make(map[place]int)}
 }
 
-// reserve gives a request its key and a place.
-func (b backlog) reserve(r *relayer.Relayer, orderingKey string) (*relayer.Key, error) {
+// reserve gives a request its place.
+func (b backlog) reserve(r *relayer.Relayer, orderingKey string) (*place, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	queued := b.live.RelayerLoad(r.ID).Queued
+	load := b.live.RelayerLoad(r.ID)
+	queued, what := load.Queued, "requests waiting to be signed"
+	if r.Presigned != nil {
+		queued, what = load.Signed+b.arriving[place{relayer: r}], "transactions that are not yet final"
+	}
 	for _, key := range r.Keys {
-		queued += b.arriving[key]
+		queued += b.arriving[place{r, key}]
 	}
 	if queued >= r.Policies.MaxQueued {
-		return nil, apierror.BacklogFull.New("policy max_queued: relayer %q has %d requests waiting to be signed; retry in %s",
-			r.ID, r.Policies.MaxQueued, apierror.BacklogFull.RetryAfter).With("policy", "max_queued")
+		return nil, apierror.BacklogFull.New("policy max_queued: relayer %q has %d %s; retry in %s",
+			r.ID, r.Policies.MaxQueued, what, apierror.BacklogFull.RetryAfter).With("policy", "max_queued")
 	}
-	key := r.Choose(orderingKey, func(key *relayer.Key) int { return b.arriving[key] })
-	b.arriving[key]++
-	return key, nil
+	p := place{r, r.Choose(orderingKey, func(key *relayer.Key) int { return b.arriving[place{r, key}] })}
+	b.arriving[p]++
+	return &p, nil
 }
 
-func (b backlog) release(key *relayer.Key) {
+func (b backlog) release(p *place) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.arriving[key]--
+	b.arriving[*p]--
 }

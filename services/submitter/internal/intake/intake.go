@@ -12,12 +12,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ethereum/go-ethereum/common/hexutil"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/batonrelay/baton/internal/apierror"
 	"github.com/batonrelay/baton/internal/broker"
-	"github.com/batonrelay/baton/internal/evm"
 	"github.com/batonrelay/baton/internal/fresh"
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/queue"
@@ -75,9 +73,18 @@ type Result struct {
 // item is a request on its way in. It is done once its Result is set.
 type item struct {
 	Result
-	request lifecycle.Request
-	batched bool
-	key     *relayer.Key // set while it holds a place in the backlog
+	request   lifecycle.Request
+	presigned *presigned // nil for an EVM payload
+	batched   bool
+	relayer   *relayer.Relayer
+	place     *place // set while it holds one in the backlog
+}
+
+func (it *item) record(now time.Time) *record.Record {
+	if it.presigned != nil {
+		return lifecycle.AcceptPresigned(it.request, it.presigned.parsed, it.relayer.Network, now)
+	}
+	return lifecycle.Accept(it.request, it.place.key.Key, it.relayer.Rules, now)
 }
 
 func (it *item) done() bool { return it.Tx != nil || it.Err != nil }
@@ -100,8 +107,8 @@ func (in *Intake) Send(ctx context.Context, requests ...*batonv1.SendTransaction
 	in.commit(ctx, items)
 	results := make([]Result, len(items))
 	for i, it := range items {
-		if results[i] = it.Result; it.key != nil {
-			in.backlog.release(it.key)
+		if results[i] = it.Result; it.place != nil {
+			in.backlog.release(it.place)
 		}
 	}
 	return results
@@ -110,7 +117,12 @@ func (in *Intake) Send(ctx context.Context, requests ...*batonv1.SendTransaction
 // admit lets nothing refuse a repeat, so that a retry never hears of a failure
 // when the original was accepted.
 func (in *Intake) admit(ctx context.Context, it *item, request *batonv1.SendTransactionRequest, patience time.Time) (err error) {
-	if it.request, err = parseRequest(request); err != nil {
+	if request.GetEvm() != nil {
+		it.request, err = parseRequest(request)
+	} else {
+		it.request, it.presigned, err = parsePresigned(request)
+	}
+	if err != nil {
 		return err
 	}
 	it.request.TraceContext = telemetry.TraceContext(ctx)
@@ -137,7 +149,7 @@ func (in *Intake) admit(ctx context.Context, it *item, request *batonv1.SendTran
 // But a conflict costs far more than a lookup, and so does a simulation.
 func (in *Intake) worthLookingUp(request lifecycle.Request) bool {
 	_, live := in.store.Live().Get(request.ID)
-	return live || request.Payload.GasLimit == 0 || time.Since(time.Unix(0, in.repeatedAt.Load())) < repeatMemory
+	return live || request.Payload.GetGasLimit() == 0 || time.Since(time.Unix(0, in.repeatedAt.Load())) < repeatMemory
 }
 
 // original returns the transaction that a request repeats, if there is one.
@@ -164,6 +176,9 @@ func (in *Intake) vet(ctx context.Context, it *item, patience time.Time) error {
 	if err != nil {
 		return err
 	}
+	if it.relayer = r; it.request.NetworkType != r.Network.Type {
+		return wrongPayload(r, it.request.NetworkType)
+	}
 	if until := it.request.ValidUntil; until != nil && !until.AsTime().After(time.Now()) {
 		return apierror.Invalid("valid_until", "%s has passed", until.AsTime().Format(time.RFC3339))
 	}
@@ -172,38 +187,17 @@ func (in *Intake) vet(ctx context.Context, it *item, patience time.Time) error {
 	} else if paused {
 		return apierror.Paused.New("relayer %q is paused", r.ID)
 	}
-	if err := r.Allow(it.request.Payload, callOf(it.request.Payload)); err != nil {
-		return err
+	if it.presigned != nil {
+		return in.vetPresigned(ctx, it)
 	}
-	if err := in.withinLimit(ctx, r, record.Wei(it.request.Payload.Value)); err != nil {
-		return err
-	}
-	if it.key, err = in.backlog.reserve(r, it.request.OrderingKey); err != nil {
-		return err
-	}
-
-	simulating, cancel := context.WithDeadline(ctx, patience)
-	defer cancel()
-	if err := simulate(simulating, it.key, it.request.Payload); errors.As(err, new(*apierror.Error)) {
-		return err
-	}
-	return ctx.Err() // after any other failure, it is simulated when its turn comes
+	return in.vetCall(ctx, it, patience)
 }
 
-// simulate sets a payload's gas limit. A call that would revert gets an *apierror.Error.
-func simulate(ctx context.Context, key *relayer.Key, payload *record.Payload) (err error) {
-	if payload.GasLimit != 0 {
-		return nil
+func wrongPayload(r *relayer.Relayer, given string) error {
+	if r.Presigned == nil {
+		return apierror.Invalid(given, "relayer %q is on an evm network, and takes an evm payload", r.ID)
 	}
-	payload.GasLimit, err = key.GasFor(ctx, callOf(payload))
-	if revert, ok := errors.AsType[evm.Revert](err); ok {
-		refusal := apierror.WouldRevert.New("the call would fail: %v", revert).With("revert_reason", revert.Reason)
-		if len(revert.Data) > 0 && key.Relayer.Policies.IncludeRevertData {
-			return refusal.With("revert_data", hexutil.Encode(revert.Data))
-		}
-		return refusal
-	}
-	return err
+	return apierror.Invalid(given, "relayer %q is on a %s network, where Baton does not sign or sponsor: give a signed transaction in %[2]s.transaction", r.ID, r.Network.Type)
 }
 
 // commit stores the items that were admitted, and posts their checks. A caller
@@ -216,7 +210,7 @@ func (in *Intake) commit(ctx context.Context, items []item) {
 		waits := make([]func() (store.Entry, error), len(items))
 		for i, it := range items {
 			if !it.done() {
-				waits[i] = in.store.Start(ctx, store.Change{To: lifecycle.Accept(it.request, it.key.Key, it.key.Relayer.Rules, time.Now())})
+				waits[i] = in.store.Start(ctx, store.Change{To: it.record(time.Now())})
 			}
 		}
 		for i, wait := range waits {
@@ -225,7 +219,9 @@ func (in *Intake) commit(ctx context.Context, items []item) {
 			}
 			entry, err := wait()
 			if it := &items[i]; errors.Is(err, broker.ErrConflict) {
-				it.Tx, it.Err = in.original(ctx, it.request)
+				if it.Tx, it.Err = in.original(ctx, it.request); !it.done() && it.presigned != nil {
+					it.Err = in.duplicate(ctx, it)
+				}
 			} else if it.Tx, it.Err = entry.Record, err; err == nil {
 				created = append(created, entry.Record)
 			}

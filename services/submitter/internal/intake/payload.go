@@ -13,6 +13,7 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/evm"
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
@@ -34,7 +35,7 @@ func parseRequest(r *batonv1.SendTransactionRequest) (lifecycle.Request, error) 
 	}
 	return lifecycle.Request{
 		ID: record.NewID(r.RelayerId, r.RequestId), RelayerID: r.RelayerId, RequestID: r.RequestId, OrderingKey: r.OrderingKey,
-		ValidUntil: r.ValidUntil, Payload: payload,
+		NetworkType: config.TypeEVM, ValidUntil: r.ValidUntil, Payload: payload,
 		Fingerprint: fingerprint(payload.Fingerprint, validUntil, []byte(r.OrderingKey)),
 	}, nil
 }

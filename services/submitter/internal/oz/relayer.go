@@ -14,16 +14,16 @@ import (
 
 // RelayerResponse is a relayer. Of a pool, it shows the first key.
 type RelayerResponse struct {
-	ID             string         `json:"id"`
-	Name           string         `json:"name"`
-	Network        string         `json:"network"`
-	NetworkType    string         `json:"network_type"`
-	Address        string         `json:"address"`
-	SignerID       string         `json:"signer_id"`
-	NotificationID string         `json:"notification_id,omitempty"`
-	Paused         bool           `json:"paused"`
-	SystemDisabled bool           `json:"system_disabled"` // Baton never disables a relayer
-	Policies       PolicyResponse `json:"policies"`
+	ID             string          `json:"id"`
+	Name           string          `json:"name"`
+	Network        string          `json:"network"`
+	NetworkType    string          `json:"network_type"`
+	Address        string          `json:"address,omitempty"`
+	SignerID       string          `json:"signer_id"`
+	NotificationID string          `json:"notification_id,omitempty"`
+	Paused         bool            `json:"paused"`
+	SystemDisabled bool            `json:"system_disabled"` // Baton never disables a relayer
+	Policies       *PolicyResponse `json:"policies,omitempty"`
 }
 
 // PolicyResponse is the policies that both relayers have.
@@ -37,14 +37,12 @@ type PolicyResponse struct {
 
 // Relayer translates a relayer, with what only its configuration tells.
 func Relayer(r *batonv1.Relayer, configured config.Relayer) RelayerResponse {
-	p := configured.Policies
-	shown := RelayerResponse{
-		ID: r.Id, Name: r.Name, Network: r.Network, NetworkType: r.NetworkType,
-		Address: r.Address, SignerID: r.Keys[0].SignerId, Paused: r.Paused,
-		Policies: PolicyResponse{
+	shown := RelayerResponse{ID: r.Id, Name: r.Name, Network: r.Network, NetworkType: r.NetworkType, Address: r.Address, Paused: r.Paused}
+	if p := configured.Policies; len(r.Keys) > 0 {
+		shown.SignerID, shown.Policies = r.Keys[0].SignerId, &PolicyResponse{
 			GasPriceCap: p.GasPriceCap, MinBalance: p.MinBalance, WhitelistReceivers: p.WhitelistReceivers,
 			EIP1559Pricing: p.EIP1559Pricing, GasLimitEstimation: p.GasLimitEstimation,
-		},
+		}
 	}
 	if configured.Notification != nil {
 		shown.NotificationID = configured.Notification.ID

@@ -12,11 +12,12 @@ import (
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/pkg/batonv1"
 )
 
-// TransactionResponse is an EVM transaction as OpenZeppelin's clients expect it.
+// TransactionResponse is a transaction as OpenZeppelin's clients expect it.
 // What is unknown is null, not left out.
 type TransactionResponse struct {
 	ID           string     `json:"id"`
@@ -40,8 +41,10 @@ type TransactionResponse struct {
 	GasPrice             *string `json:"gas_price"`
 	MaxFeePerGas         *string `json:"max_fee_per_gas"`
 	MaxPriorityFeePerGas *string `json:"max_priority_fee_per_gas"`
-	// Signature is always null, since Baton's API gives out no signed bytes.
-	Signature *struct{} `json:"signature"`
+	// Signature is null but on Solana, where it names the transaction.
+	Signature *string `json:"signature"`
+
+	*PresignedResponse
 
 	// The rest are Baton's additions. BatonStatus tells REVERTED from FAILED.
 	BatonStatus string `json:"baton_status"`
@@ -70,6 +73,9 @@ func Transaction(tx *batonv1.Transaction) TransactionResponse {
 	}
 	if tx.Status == record.Mined || tx.Status == record.Confirmed || tx.Status == record.Reverted {
 		shown.Hash = orNull(tx.Hash) // which may be that of no attempt, if a wallet sped the call up
+	}
+	if config.Presigned(tx.NetworkType) {
+		shown.addPresigned(tx)
 	}
 	if tx.Status == record.Confirmed {
 		shown.ConfirmedAt = timeOrNull(tx.FinishedAt)

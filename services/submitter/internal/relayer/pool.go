@@ -7,10 +7,12 @@ import (
 	"slices"
 )
 
-// Choose returns the key for a new request. Arriving counts the requests that
-// have been given a key but are not stored yet.
+// Choose returns the key for a new request, or nil if the relayer has none. Arriving
+// counts the requests that have been given a key but are not stored yet.
 func (r *Relayer) Choose(orderingKey string, arriving func(*Key) int) *Key {
 	switch {
+	case len(r.Keys) == 0:
+		return nil
 	case len(r.Keys) == 1:
 		return r.Keys[0]
 	case orderingKey != "":

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/internal/chains"
 	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/evm"
 	"github.com/batonrelay/baton/internal/lifecycle"
@@ -14,9 +15,12 @@ import (
 	"github.com/batonrelay/baton/internal/store"
 )
 
-// Relayer sends on one chain from one key or a pool.
+// Relayer sends on one chain from one key or a pool, or relays what callers have signed.
 type Relayer struct {
 	config.Relayer
+	// Presigned is nil on an EVM network. On any other, it alone is set.
+	Presigned chains.Presigned
+
 	Rules lifecycle.Rules
 	Chain *evm.Chain
 	Keys  []*Key
@@ -51,13 +55,20 @@ func Open(env server.Env) (*Set, error) {
 	return set, nil
 }
 
-func (s *Set) add(env server.Env, settings config.Relayer, signers map[string]signer.Signer) (err error) {
-	r := &Relayer{Relayer: settings}
-	if r.Rules, err = lifecycle.NewRules(settings.Network, settings.Policies); err != nil {
+func (s *Set) add(env server.Env, settings config.Relayer, signers map[string]signer.Signer) error {
+	chain, err := env.Chains.For(settings)
+	if err != nil {
 		return err
 	}
-	if r.Chain, err = env.Chains.For(settings); err != nil {
-		return err
+	r := &Relayer{Relayer: settings}
+	switch chain := chain.(type) {
+	case chains.Presigned:
+		r.Presigned = chain
+	case *evm.Chain:
+		r.Chain = chain
+		if r.Rules, err = lifecycle.NewRules(settings.Network, settings.Policies); err != nil {
+			return err
+		}
 	}
 	for _, named := range settings.Signers {
 		if signers[named.ID] == nil {
@@ -92,4 +103,15 @@ func (s *Set) KeyOf(tx *record.Record) (*Key, error) {
 		return nil, apierror.CannotChange.New("the transaction is already %s", record.StatusName(tx.Status))
 	}
 	return nil, apierror.NotConfigured.New("no relayer has the transaction's key, %s on chain %d", tx.Key().Address, tx.Key().ChainID)
+}
+
+// CarrierOf returns the chain that takes a presigned transaction: its own relayer's
+// or, if that is gone, that of the first on its network.
+func (s *Set) CarrierOf(tx *record.Record) (chains.Presigned, error) {
+	for _, r := range append([]*Relayer{s.byID[tx.RelayerId]}, s.All...) {
+		if r != nil && r.Network.Type == tx.NetworkType && r.Network.Name == tx.Network {
+			return r.Presigned, chains.Serves(r.Network, tx)
+		}
+	}
+	return nil, apierror.NotConfigured.New("no relayer uses the %s network %q", tx.NetworkType, tx.Network)
 }

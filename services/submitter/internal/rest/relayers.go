@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/batonrelay/baton/internal/apierror"
+	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/pkg/batonv1"
 	"github.com/batonrelay/baton/services/submitter/internal/oz"
@@ -59,9 +60,25 @@ func (a *API) updateRelayer(r *http.Request) (any, error) {
 	}
 }
 
+// hasKeys refuses, for a Solana or Stellar relayer, the routes that would sign or read a balance.
+func (a *API) hasKeys(r *http.Request) error {
+	id := r.PathValue("relayer")
+	networkType := a.configured[id].Network.Type
+	if !config.Presigned(networkType) {
+		return nil
+	}
+	if _, err := a.relayers.GetRelayer(r.Context(), &batonv1.GetRelayerRequest{RelayerId: id}); err != nil {
+		return err // the caller may not be allowed to know of it
+	}
+	return notImplemented.New("Baton holds no key on %s networks, so it does not sign, sponsor or have a balance there; send a signed transaction over gRPC", networkType)
+}
+
 // onChain returns a relayer with its balance and nonces. These routes have no way
 // to say that a balance is unknown, and zero would be a lie.
 func (a *API) onChain(r *http.Request) (*batonv1.Relayer, error) {
+	if err := a.hasKeys(r); err != nil {
+		return nil, err
+	}
 	response, err := a.relayers.GetRelayer(r.Context(), &batonv1.GetRelayerRequest{RelayerId: r.PathValue("relayer")})
 	if problem := response.GetRelayer().GetChainError(); problem != "" {
 		return nil, apierror.ChainUnavailable.New("cannot read the chain: %s", problem)

@@ -25,7 +25,10 @@ func show(response transactionResponse, err error) (any, error) {
 	return oz.Transaction(response.GetTransaction()), nil
 }
 
-func decodePayload(r *http.Request) (*batonv1.EvmPayload, *timestamppb.Timestamp, error) {
+func (a *API) decodePayload(r *http.Request) (*batonv1.EvmPayload, *timestamppb.Timestamp, error) {
+	if err := a.hasKeys(r); err != nil {
+		return nil, nil, err
+	}
 	var body oz.TransactionRequest
 	if err := decode(r, &body); err != nil {
 		return nil, nil, err
@@ -34,7 +37,7 @@ func decodePayload(r *http.Request) (*batonv1.EvmPayload, *timestamppb.Timestamp
 }
 
 func (a *API) send(r *http.Request) (any, error) {
-	payload, validUntil, err := decodePayload(r)
+	payload, validUntil, err := a.decodePayload(r)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +74,7 @@ func (a *API) cancel(r *http.Request) (any, error) {
 }
 
 func (a *API) replace(r *http.Request) (any, error) {
-	payload, validUntil, err := decodePayload(r)
+	payload, validUntil, err := a.decodePayload(r)
 	if err != nil {
 		return nil, err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/batonrelay/baton/internal/broker"
 	"github.com/batonrelay/baton/internal/evm"
+	"github.com/batonrelay/baton/internal/jsonrpc"
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/internal/store"
@@ -272,7 +273,7 @@ func (a *assigner) take(ctx context.Context, t *turn, tx *record.Record) (*recor
 }
 
 func (a *assigner) unsimulated(tx *record.Record, err error) (*record.Record, error) {
-	if a.puzzle != tx.Id || !evm.Answered(err) {
+	if a.puzzle != tx.Id || !jsonrpc.Answered(err) {
 		a.puzzle, a.puzzledAt = tx.Id, time.Now()
 	}
 	switch {

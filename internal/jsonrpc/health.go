@@ -1,10 +1,8 @@
-package evm
+package jsonrpc
 
 import (
 	"context"
 	"time"
-
-	"github.com/ethereum/go-ethereum/common/hexutil"
 
 	"github.com/batonrelay/baton/pkg/batonv1"
 )
@@ -26,7 +24,7 @@ type health struct {
 	probedAt   time.Time
 }
 
-func (e *endpoint) succeeded() {
+func (e *Endpoint) succeeded() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.failures >= restAfter {
@@ -35,7 +33,7 @@ func (e *endpoint) succeeded() {
 	e.contacted, e.failures = true, 0
 }
 
-func (e *endpoint) failed(err error) {
+func (e *Endpoint) failed(err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.contacted, e.lastError = true, err.Error()
@@ -47,28 +45,26 @@ func (e *endpoint) failed(err error) {
 	}
 }
 
-func (e *endpoint) serves(chainID uint64) {
+func (e *Endpoint) verified(mismatch error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if chainID != e.chainID && !e.wrongChain {
-		e.log.Error("the endpoint serves another chain and will not be used", "serves", chainID, "chain_id", e.chainID)
+	if mismatch != nil && !e.wrongChain {
+		e.log.Error("the endpoint serves another chain and will not be used", "error", mismatch)
 	}
-	e.wrongChain = chainID != e.chainID
+	e.wrongChain = mismatch != nil
 }
 
-func (e *endpoint) probe(ctx context.Context) {
-	head, err := try(ctx, e, func(ctx context.Context, e *endpoint) (hexutil.Uint64, error) {
-		return need[hexutil.Uint64](ctx, e, "eth_blockNumber")
-	})
+func (e *Endpoint) probe(ctx context.Context) {
+	head, err := try(ctx, e, e.pool.Head)
 	if err == nil {
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		e.head, e.probedAt = uint64(head), time.Now()
+		e.head, e.probedAt = head, time.Now()
 	}
 }
 
 // recentHead is zero unless a probe has just read it.
-func (e *endpoint) recentHead() uint64 {
+func (e *Endpoint) recentHead() uint64 {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if time.Since(e.probedAt) > 2*probeInterval {
@@ -77,13 +73,13 @@ func (e *endpoint) recentHead() uint64 {
 	return e.head
 }
 
-func (e *endpoint) describe(lagFloor uint64) *batonv1.Endpoint {
+func (e *Endpoint) describe(lagFloor uint64) *batonv1.Endpoint {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return &batonv1.Endpoint{Url: e.name, Weight: uint32(e.weight), Health: e.state(lagFloor), LastError: e.lastError, Head: e.head}
 }
 
-func (e *endpoint) state(lagFloor uint64) batonv1.EndpointHealth {
+func (e *Endpoint) state(lagFloor uint64) batonv1.EndpointHealth {
 	switch {
 	case e.wrongChain:
 		return batonv1.EndpointHealth_ENDPOINT_HEALTH_WRONG_CHAIN
@@ -102,7 +98,7 @@ func (e *endpoint) state(lagFloor uint64) batonv1.EndpointHealth {
 
 // rank is lowest for the endpoints to try first. One that lags comes after one
 // that has failed once: a failure moves a call on to the next, a stale answer does not.
-func (e *endpoint) rank(lagFloor uint64) int {
+func (e *Endpoint) rank(lagFloor uint64) int {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	switch e.state(lagFloor) {

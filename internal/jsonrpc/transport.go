@@ -1,4 +1,4 @@
-package evm
+package jsonrpc
 
 import (
 	"net/http"

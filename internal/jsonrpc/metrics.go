@@ -1,9 +1,8 @@
-package evm
+package jsonrpc
 
 import (
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -20,7 +19,7 @@ var (
 // tally is a method and how a call of it went.
 type tally struct{ method, result string }
 
-func (e *endpoint) count(method string, err error) {
+func (e *Endpoint) count(method string, err error) {
 	key := tally{method, "ok"}
 	if err != nil {
 		key.result = "error"
@@ -33,20 +32,22 @@ func (e *endpoint) count(method string, err error) {
 	e.calls[key]++
 }
 
+// Pools is the metrics of several pools. It may grow after it is registered.
+type Pools []*Pool
+
 // Describe implements prometheus.Collector.
-func (c *Chains) Describe(descriptions chan<- *prometheus.Desc) {
+func (*Pools) Describe(descriptions chan<- *prometheus.Desc) {
 	descriptions <- callsMetric
 	descriptions <- healthyMetric
 }
 
 // Collect implements prometheus.Collector.
-func (c *Chains) Collect(metrics chan<- prometheus.Metric) {
+func (pools *Pools) Collect(metrics chan<- prometheus.Metric) {
 	seen := make(map[[2]string]int)
-	for _, key := range slices.Sorted(maps.Keys(c.chains)) {
-		chain := c.chains[key]
-		for i, described := range chain.Endpoints() {
+	for _, p := range *pools {
+		for i, described := range p.Endpoints() {
 			// URLs that differ only in what is hidden must still be told apart.
-			network, name := chain.network.Name, described.Url
+			network, name := p.network, described.Url
 			if seen[[2]string{network, name}]++; seen[[2]string{network, name}] > 1 {
 				name = fmt.Sprintf("%s #%d", name, seen[[2]string{network, name}])
 			}
@@ -55,14 +56,14 @@ func (c *Chains) Collect(metrics chan<- prometheus.Metric) {
 				healthy = 1
 			}
 			metrics <- prometheus.MustNewConstMetric(healthyMetric, prometheus.GaugeValue, healthy, network, name)
-			for key, count := range chain.client.endpoints[i].tallies() {
+			for key, count := range p.endpoints[i].tallies() {
 				metrics <- prometheus.MustNewConstMetric(callsMetric, prometheus.CounterValue, float64(count), network, name, key.method, key.result)
 			}
 		}
 	}
 }
 
-func (e *endpoint) tallies() map[tally]uint64 {
+func (e *Endpoint) tallies() map[tally]uint64 {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return maps.Clone(e.calls)

@@ -1,0 +1,258 @@
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	sdk "github.com/gagliardetto/solana-go"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc/codes"
+
+	"github.com/batonrelay/baton/e2e/proxy"
+	"github.com/batonrelay/baton/e2e/rig"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+// solanaStack is a stack whose relayer is on litesvm.
+type solanaStack struct {
+	*rig.Stack
+	node *rig.Solana
+}
+
+func startSolana(t *testing.T, options rig.Options) (s solanaStack) {
+	prepare := options.Prepare
+	options.Prepare = func(stack *rig.Stack) {
+		s.node = rig.StartSolana(t)
+		var urls []string
+		for i := range stack.Proxies {
+			stack.Proxies[i] = proxy.Start(t, s.node.URL)
+			urls = append(urls, stack.Proxies[i].URL)
+		}
+		stack.Proxy = stack.Proxies[0]
+		stack.Network = rig.Keys{"type": "solana", "network": rig.Network, "rpc_urls": urls}
+		stack.Relayer = rig.Keys{"id": rig.Relayer, "network": rig.Network, "policies": options.Policies}
+		if prepare != nil {
+			prepare(stack)
+		}
+	}
+	s.Stack = start(t, options)
+	return s
+}
+
+func solanaRequest(requestID string, tx *sdk.Transaction) *batonv1.SendTransactionRequest {
+	return &batonv1.SendTransactionRequest{
+		RelayerId: rig.Relayer, RequestId: requestID,
+		Payload: &batonv1.SendTransactionRequest_Solana{Solana: &batonv1.SolanaPayload{Transaction: tx.MustToBase64()}},
+	}
+}
+
+// relay waits until the node has taken a transaction.
+func (s solanaStack) relay(tx *sdk.Transaction) *transaction {
+	s.T.Helper()
+	return s.When(s.Submit(solanaRequest("", tx)), "its broadcast", func(tx *transaction) bool { return tx.Status >= submitted })
+}
+
+// checkUntil runs checks until one says something, and returns the transaction as that left it.
+func checkUntil(s *rig.Stack, tx *transaction, says string) *transaction {
+	s.T.Helper()
+	rig.Until(s.T, "a check to say "+says, func() bool {
+		checked, err := s.CheckNow(s.Ctx(), &batonv1.CheckNowRequest{Id: tx.Id})
+		require.NoError(s.T, err)
+		tx = checked.Transaction
+		said := strings.Contains(fmt.Sprint(tx.Status, " ", checked.Message), says)
+		require.True(s.T, said || checked.Outcome != batonv1.CheckOutcome_CHECK_OUTCOME_FINAL, "it ended before a check said %q: %v", says, tx)
+		return said
+	})
+	return tx
+}
+
+func TestSolanaFromSendToFinalized(t *testing.T) {
+	hook := new(webhookReceiver)
+	s := startSolana(t, rig.Options{Prepare: hook.configure})
+	p := &pacing{t: t, tap: s.Tap()}
+	payment, to := s.node.Payment()
+	tx := s.Submit(solanaRequest("rent", payment))
+	assert.Equal(t, sent, tx.Status)
+	assert.Equal(t, []string{"solana", payment.Signatures[0].String(), s.node.Payer.PublicKey().String(), payment.MustToBase64()},
+		[]string{tx.NetworkType, tx.Hash, tx.GetPresigned().From, tx.GetPresigned().Transaction})
+
+	p.expect(4, 5) // the initial delay
+	p.expect(5, 5.5)
+	assert.Equal(t, mined, s.Now(tx).Status)
+	assert.Regexp(t, `waiting for +finality: it is in block \d+`, invokeBaton(s.Stack, "tx get", tx.Hash).exits(0).stdout())
+	p.expect(8, 8)
+	s.node.Finalize(0)
+	tx = checkUntil(s.Stack, tx, "CONFIRMED")
+	assert.True(t, tx.GetPresigned().Landing.Success)
+	assert.Equal(t, tx.Hash, hook.heard(t, tx)[0].Payload.Hash)
+
+	repeat := invokeBaton(s.Stack, "tx send --request-id rent --wait --json --solana", payment.MustToBase64()).exits(0).transaction()
+	assert.Equal(t, tx.Id, repeat.Id)
+	_, err := s.SendTransaction(s.Ctx(), solanaRequest("rent again", payment))
+	assert.Equal(t, tx.Id, refused(t, err, codes.AlreadyExists, "DUPLICATE_TRANSACTION")["transaction_id"])
+	assert.Equal(t, rig.Lamports, s.node.Balance(to))
+	assert.Equal(t, 1, s.Proxy.Count("sendTransaction"))
+
+	shown := restData[map[string]any](t, callREST(s.Stack, http.MethodGet, "/relayers/main/transactions/"+tx.Id, ""))
+	assert.Equal(t, []any{tx.Hash, "confirmed"}, []any{shown["signature"], shown["status"]})
+	assert.EqualValues(t, 1, s.Pollers[0].Metric("baton_time_to_status_seconds_count", `network="solana/test"`, "CONFIRMED"))
+	assert.EqualValues(t, 1, s.Pollers[0].Metric("baton_rpc_calls_total", `network="solana/test"`, "sendTransaction"))
+}
+
+func TestSolanaThatFailsIsRevertedOnlyIfItRan(t *testing.T) {
+	s := startSolana(t, rig.Options{})
+	overdraft := func() *sdk.Transaction {
+		transfer, _ := rig.Transfer(s.node.Payer, 99*sdk.LAMPORTS_PER_SOL)
+		return s.node.Sign(s.node.Blockhash(), []sdk.PrivateKey{s.node.Payer}, transfer)
+	}
+	simulated := s.AwaitReason(s.Submit(solanaRequest("", overdraft())), batonv1.Reason_REASON_REFUSED_BY_NODE)
+	forced := invokeBaton(s.Stack, "tx send --json --skip-preflight --solana", overdraft().MustToBase64()).exits(0).transaction()
+	checkUntil(s.Stack, forced, "MINED")
+
+	s.node.ExpireBlockhash()
+	s.node.Finalize(120)
+	assert.Contains(t, checkUntil(s.Stack, forced, "REVERTED").GetPresigned().Landing.Error, `{"InstructionError":[0,{"Custom":1}]}`)
+	assert.Contains(t, checkUntil(s.Stack, simulated, "EXPIRED").Message, "Error processing Instruction 0")
+}
+
+func TestSolanaIsBroadcastAgainUntilItLands(t *testing.T) {
+	s := startSolana(t, rig.Options{Submitters: 2})
+	pauper := sdk.NewWallet().PrivateKey
+	transfer, to := rig.Transfer(pauper, rig.Lamports)
+	tx := s.Submit(solanaRequest("", s.node.Sign(s.node.Blockhash(), []sdk.PrivateKey{pauper}, transfer)))
+	s.AwaitReason(tx, batonv1.Reason_REASON_INSUFFICIENT_FUNDS)
+
+	// Whichever holds the lease, the other goes on.
+	holder := 0
+	if s.Submitters[1].Metric("baton_rpc_calls_total", "sendTransaction") > 0 {
+		holder = 1
+	}
+	s.Submitters[holder].Kill()
+	s.Use(s.Submitters[1-holder])
+	s.node.Fund(pauper.PublicKey())
+	s.Await(tx, submitted)
+	checkUntil(s.Stack, tx, "MINED")
+	assert.Equal(t, rig.Lamports, s.node.Balance(to))
+}
+
+func TestSolanaOnAnAbandonedForkLandsAgain(t *testing.T) {
+	s := startSolana(t, rig.Options{})
+	payment, to := s.node.Payment()
+	tx := checkUntil(s.Stack, s.relay(payment), "MINED")
+	s.node.Fork()
+	require.Zero(t, s.node.Balance(to))
+	checkUntil(s.Stack, tx, "SUBMITTED")
+	checkUntil(s.Stack, tx, "MINED")
+	s.node.Finalize(0)
+	assert.Equal(t, 1, events(checkUntil(s.Stack, tx, "CONFIRMED"), batonv1.EventKind_EVENT_KIND_REORGED))
+	assert.Equal(t, rig.Lamports, s.node.Balance(to))
+}
+
+func TestSolanaExpiresOnlyOnProof(t *testing.T) {
+	s := startSolana(t, rig.Options{})
+	s.node.Drop(true)
+	payment, to := s.node.Payment()
+	tx := checkUntil(s.Stack, s.relay(payment), "a block to include it")
+	s.node.ExpireBlockhash()
+	checkUntil(s.Stack, tx, "is not finalized")
+	s.node.Finalize(0)
+	checkUntil(s.Stack, tx, "has finalized nothing from a minute after")
+
+	stale := proxy.Edit(func(reply map[string]any) { reply["context"] = rig.Keys{"slot": 1} })
+	without := func(field string) proxy.Fault { return proxy.Edit(func(reply map[string]any) { delete(reply, field) }) }
+	for i, c := range []struct {
+		method string
+		fault  proxy.Fault
+		says   string
+	}{
+		{"getSignatureStatuses", stale, "has not reached slot"},
+		{"getSignatureStatuses", without("value"), "incomplete"},
+		{"getSignatureStatuses", without("context"), "incomplete"},
+		{"getSignatureStatuses", proxy.Answer(proxy.Refusal("Transaction history is not available from this node")), "history is not available"},
+		{"isBlockhashValid", without("value"), "incomplete"},
+		{"getBlockTime", proxy.Answer(proxy.Result(nil)), "does not have it"},
+		{"getFirstAvailableBlock", proxy.Missing, "does not exist"},
+	} {
+		if s.Proxy.Inject(proxy.On(c.method, c.fault)); i == 0 {
+			s.node.Finalize(120) // from here on, only the fault keeps it alive
+		}
+		checkUntil(s.Stack, tx, c.says)
+	}
+	s.Proxy.Heal()
+	assert.Equal(t, batonv1.Reason_REASON_BLOCKHASH_EXPIRED, checkUntil(s.Stack, tx, "EXPIRED").Reason)
+	assert.Zero(t, s.node.Balance(to))
+}
+
+func TestSolanaThatRanIsNeverExpired(t *testing.T) {
+	s := startSolana(t, rig.Options{Endpoints: 2, Prepare: func(s *rig.Stack) {
+		s.Network["rpc_urls"] = []any{s.Proxies[0].URL, rig.Keys{"url": s.Proxies[1].URL, "weight": 0}}
+	}})
+	s.Proxy.Inject(proxy.On("getSignatureStatuses", proxy.Edit(func(reply map[string]any) { clear(reply["value"].([]any)) })))
+	payment, _ := s.node.Payment()
+	tx := s.relay(payment)
+	s.node.ExpireBlockhash()
+	s.node.Finalize(120)
+	checkUntil(s.Stack, tx, "CONFIRMED") // by the spare endpoint
+
+	require.Zero(t, s.Pollers[0].Stop())
+	payment, _ = s.node.Payment()
+	s.node.Run(payment)
+	s.node.ExpireBlockhash()
+	s.node.Finalize(120)
+	s.node.ForgetHistory()
+	s.Pollers[0].Start()
+	s.Pollers[0].AwaitReady()
+	checkUntil(s.Stack, s.Submit(solanaRequest("", payment)), "add an endpoint with a longer one")
+}
+
+func TestSolanaWithADurableNonceOutlivesEveryBlockhash(t *testing.T) {
+	s := startSolana(t, rig.Options{})
+	nonce, advance := s.node.NewNonce()
+	durable := func() (*transaction, sdk.PublicKey) {
+		transfer, to := rig.Transfer(s.node.Payer, rig.Lamports)
+		return s.relay(s.node.Sign(nonce, []sdk.PrivateKey{s.node.Payer}, advance, transfer)), to
+	}
+	s.node.Drop(true)
+	first, toFirst := durable()
+	second, toSecond := durable()
+	s.node.ExpireBlockhash()
+	s.node.Finalize(3600)
+	checkUntil(s.Stack, first, "a block to include it")
+
+	s.node.Drop(false)
+	rig.Until(t, "one to land", func() bool { return s.node.Balance(toFirst)+s.node.Balance(toSecond) > 0 })
+	if s.node.Balance(toSecond) > 0 {
+		first, second = second, first
+	}
+	checkUntil(s.Stack, second, "is not finalized")
+	s.node.Finalize(3600)
+	checkUntil(s.Stack, first, "CONFIRMED")
+	assert.Equal(t, batonv1.Reason_REASON_NONCE_TAKEN, checkUntil(s.Stack, second, "FAILED").Reason)
+	assert.Equal(t, rig.Lamports, s.node.Balance(toFirst)+s.node.Balance(toSecond))
+}
+
+func TestSolanaChecksShareTheirCalls(t *testing.T) {
+	const count = 300
+	s := startSolana(t, rig.Options{Policies: rig.Keys{"max_queued": count}})
+	batch := new(batonv1.BatchSendTransactionsRequest)
+	for range count + 1 {
+		payment, _ := s.node.Payment()
+		batch.Requests = append(batch.Requests, solanaRequest("", payment))
+	}
+	s.Proxy.Inject(proxy.On("getSignatureStatuses", func(call proxy.Call, node proxy.Node) proxy.Reply {
+		var signatures []string
+		assert.NoError(t, json.Unmarshal(call.Params[0], &signatures))
+		assert.LessOrEqual(t, len(signatures), 256)
+		return node(call)
+	}))
+	_, err := s.BatchSendTransactions(s.Ctx(), batch)
+	require.NoError(t, err)
+	assert.EqualValues(t, count, s.Describe().InFlight, "one was over max_queued")
+
+	rig.Until(t, "all to be mined", func() bool { return len(list(s.Stack, mined)) == count })
+	assert.Less(t, s.Proxy.Count("getSignatureStatuses"), count/5)
+}

@@ -1,0 +1,47 @@
+package chains
+
+import (
+	"log/slog"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/batonrelay/baton/internal/config"
+)
+
+func network(networkType string) config.Network {
+	n := config.Network{Type: networkType, Name: "main", RPCURLs: []config.Endpoint{{URL: "http://127.0.0.1:1"}}, EVM: config.DefaultEVM()}
+	n.EVM.ChainID = 1
+	return n
+}
+
+func TestRelayersOnTheSameEndpointsShareAChain(t *testing.T) {
+	set := NewSet(slog.New(slog.DiscardHandler))
+	defer set.Close()
+	for networkType := range families {
+		chainOf := func(custom ...config.Endpoint) Chain {
+			chain, err := set.For(config.Relayer{Network: network(networkType), CustomRPCURLs: custom})
+			require.NoError(t, err)
+			return chain
+		}
+		assert.Same(t, chainOf(), chainOf(network(networkType).RPCURLs...))
+		assert.NotSame(t, chainOf(), chainOf(config.Endpoint{URL: "http://127.0.0.1:2"}))
+		_, presigned := chainOf().(Presigned)
+		assert.Equal(t, config.Presigned(networkType), presigned, networkType)
+	}
+	assert.Len(t, set.Pools, 2*len(families), "a name is unique only within a type")
+}
+
+func TestANetworkBuiltInCodeIsChecked(t *testing.T) {
+	for want, spoil := range map[string]func(*config.Network){
+		"no rpc_urls":                      func(n *config.Network) { n.RPCURLs = nil },
+		"status_check_retry_delay_seconds": func(n *config.Network) { n.EVM.RetryDelaySeconds = new(uint32(101)) },
+		"unknown type":                     func(n *config.Network) { n.Type = "bitcoin" },
+	} {
+		n := network(config.TypeEVM)
+		spoil(&n)
+		_, err := NewSet(slog.New(slog.DiscardHandler)).For(config.Relayer{Network: n})
+		assert.ErrorContains(t, err, want)
+	}
+}

@@ -1,0 +1,141 @@
+// Package jsonrpc calls a network of any type through endpoints that may be slow,
+// stale, wrong or on another chain.
+package jsonrpc
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/pkg/batonv1"
+)
+
+const (
+	// probeInterval is how often a pool in use looks at all of its endpoints.
+	probeInterval = 5 * time.Second
+	// maxLagTime is how far behind the best endpoint another may be, at the
+	// chain's usual block time. A lag of minLagBlocks is always allowed.
+	maxLagTime   = 5 * time.Second
+	minLagBlocks = 2
+)
+
+// Dialect is what a Pool needs to know of its type of chain.
+type Dialect struct {
+	// Chain is what Identify must return. If it is empty, the endpoints must agree.
+	Chain    string
+	Identify func(context.Context, *Endpoint) (string, error)
+	// Head reads the number of an endpoint's newest block.
+	Head func(context.Context, *Endpoint) (uint64, error)
+	// BlockTime, unless zero, stands in for a network's average_blocktime_ms.
+	BlockTime time.Duration
+	// Lacks, unless nil, recognises the errors by which a node that works says that
+	// it does not have something.
+	Lacks func(error) bool
+}
+
+// Pool spreads calls over a network's endpoints.
+type Pool struct {
+	Dialect
+	network   string
+	endpoints []*Endpoint
+	maxLag    uint64
+	probed    atomic.Int64 // Unix nanoseconds
+
+	closed context.Context
+	stop   context.CancelFunc
+	probes sync.WaitGroup
+}
+
+// NewPool prepares to reach a network through urls. It contacts nothing yet.
+func NewPool(network config.Network, urls []config.Endpoint, dialect Dialect, log *slog.Logger) (*Pool, error) {
+	if err := network.Check(); err != nil {
+		return nil, err
+	}
+	if len(urls) == 0 {
+		return nil, fmt.Errorf("network %q has no rpc_urls", network.Name)
+	}
+	p := &Pool{Dialect: dialect, network: network.Label(), maxLag: minLagBlocks}
+	if blockTime := cmp.Or(network.AverageBlocktime, dialect.BlockTime); blockTime > 0 {
+		p.maxLag = max(minLagBlocks, uint64(maxLagTime/blockTime))
+	}
+	for _, url := range urls {
+		e, err := newEndpoint(p, url, log.With("network", p.network))
+		if err != nil {
+			return nil, fmt.Errorf("network %q: %w", network.Name, err)
+		}
+		p.endpoints = append(p.endpoints, e)
+	}
+	p.closed, p.stop = context.WithCancel(context.Background())
+	return p, nil
+}
+
+// Close ends the calls under way.
+func (p *Pool) Close() {
+	p.stop()
+	p.probes.Wait()
+	for _, e := range p.endpoints {
+		e.transport.CloseIdleConnections()
+	}
+}
+
+// ranked orders the endpoints by health, and at random by weight among equals.
+// None is left out: a rest is only a preference.
+func (p *Pool) ranked() []*Endpoint {
+	p.probe()
+	type candidate struct {
+		*Endpoint
+		rank int
+		draw float64
+	}
+	floor := p.lagFloor()
+	candidates := make([]candidate, len(p.endpoints))
+	for i, e := range p.endpoints {
+		candidates[i] = candidate{e, e.rank(floor), rand.ExpFloat64() / float64(e.weight)}
+	}
+	slices.SortStableFunc(candidates, func(a, b candidate) int {
+		return cmp.Or(cmp.Compare(a.rank, b.rank), cmp.Compare(a.draw, b.draw))
+	})
+	ranked := make([]*Endpoint, len(candidates))
+	for i, candidate := range candidates {
+		ranked[i] = candidate.Endpoint
+	}
+	return ranked
+}
+
+// lagFloor is the lowest head that does not count as lagging.
+func (p *Pool) lagFloor() uint64 {
+	var best uint64
+	for _, e := range p.endpoints {
+		best = max(best, e.recentHead())
+	}
+	return best - min(best, p.maxLag)
+}
+
+// probe reads every endpoint's head in the background, which finds those that
+// lag and those that have recovered without making a real call wait.
+func (p *Pool) probe() {
+	last, now := p.probed.Load(), time.Now().UnixNano()
+	if now-last < int64(probeInterval) || p.closed.Err() != nil || !p.probed.CompareAndSwap(last, now) {
+		return
+	}
+	for _, e := range p.endpoints {
+		p.probes.Go(func() { e.probe(p.closed) })
+	}
+}
+
+// Endpoints describes the health of each endpoint.
+func (p *Pool) Endpoints() []*batonv1.Endpoint {
+	floor := p.lagFloor()
+	described := make([]*batonv1.Endpoint, len(p.endpoints))
+	for i, e := range p.endpoints {
+		described[i] = e.describe(floor)
+	}
+	return described
+}

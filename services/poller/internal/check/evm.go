@@ -1,0 +1,79 @@
+package check
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/batonrelay/baton/internal/chains"
+	"github.com/batonrelay/baton/internal/config"
+	"github.com/batonrelay/baton/internal/evm"
+	"github.com/batonrelay/baton/internal/lifecycle"
+	"github.com/batonrelay/baton/internal/record"
+	"github.com/batonrelay/baton/internal/server"
+)
+
+// link is an EVM network through one list of endpoints.
+type link struct {
+	*evm.Chain
+	// wsURLs are empty on a relayer's own endpoints.
+	wsURLs   []string
+	observer *lifecycle.Observer
+	// news is signalled when a block may have settled some transactions.
+	news chan struct{}
+}
+
+// evmRoute checks the transactions that Baton signs.
+type evmRoute struct {
+	link  *link
+	rules lifecycle.Rules
+	held  bool
+}
+
+func newEVMRoute(env server.Env, network *Network, relayer config.Relayer, chain *evm.Chain) (route, error) {
+	rules, err := lifecycle.NewRules(relayer.Network, relayer.Policies)
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(network.links, func(l *link) bool { return l.Chain == chain })
+	if i < 0 {
+		l := &link{Chain: chain, news: make(chan struct{}, 1), observer: &lifecycle.Observer{Chain: chain, Lowest: env.Store.Live().Lowest}}
+		if len(relayer.CustomRPCURLs) == 0 {
+			l.wsURLs = network.EVM.WSURLs
+		}
+		i, network.links = len(network.links), append(network.links, l)
+	}
+	return &evmRoute{link: network.links[i], rules: rules, held: env.HoldSigning}, nil
+}
+
+func (r *evmRoute) chain() chains.Chain { return r.link.Chain }
+
+func (r *evmRoute) look(ctx context.Context, tx *record.Record, began time.Time, queued bool) (lifecycle.Step, string, error) {
+	seen, err := r.link.observer.Observe(ctx, tx, r.rules, began)
+	if err != nil {
+		return lifecycle.Step{}, "", err
+	}
+	if in := cmp.Or(seen.Inclusion, tx.GetEvm().Inclusion); r.held && in != nil && in.Foreign() {
+		// It may be our own, for a version of the payload that the store has forgotten.
+		return lifecycle.Step{}, heldReason, nil
+	}
+	if queued && seen.Inclusion != nil {
+		r.link.tell()
+	}
+	step := lifecycle.Next(tx, seen, r.rules, time.Now())
+	return step, lifecycle.WaitingFor(cmp.Or(step.Write, tx), seen.Standing), nil
+}
+
+func (r *evmRoute) failing(tx *record.Record, cause error, began time.Time) *record.Record {
+	return lifecycle.Failing(tx, cause.Error(), r.rules, began, time.Now())
+}
+
+func (r *evmRoute) waitingFor(ctx context.Context, tx *record.Record) (string, error) {
+	view, err := r.link.Recent(ctx)
+	if err != nil {
+		return "", err
+	}
+	nonce, err := view.Nonce(ctx, tx.Key().Address)
+	return lifecycle.WaitingFor(tx, lifecycle.Standing{Head: view.Head(), Nonce: nonce}), err
+}
