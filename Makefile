@@ -2,10 +2,12 @@
 
 BIN := $(CURDIR)/bin
 PACKAGES := ./... ./e2e/...
+# make lint runs vet, which is slow on an empty cache.
+TEST := go test -vet=off
 # The black-box tests mostly wait for blocks and timers, so many run at once.
-E2E := go test ./e2e -parallel 12 -timeout 15m
+E2E := $(TEST) ./e2e -parallel 12 -timeout 15m
 # Those that have the most going on at once inside Baton.
-RACY := AcrossReplicas|Batch|Burst|Watch|FollowHeads|Crowded|Cancel|Reorg|Gap|Sweep|Tombstone|SIGTERM|Freeze|Trace|Limited|Webhook|REST
+RACY := AcrossReplicas|Batch|Burst|Watch|FollowHeads|Crowded|Cancel|Reorg|Gap|Sweep|Tombstone|SIGTERM|Freeze|Trace|Limited|Webhook|REST|Solana|Stellar
 TS := examples/typescript/node_modules/.package-lock.json
 # Programs that come from conda-forge.
 CONDA := kustomize=5.8.1 prometheus=2.34.0 vault=2.0.1
@@ -18,16 +20,16 @@ build:
 test: unit e2e
 
 unit:
-	go test -parallel 8 ./...
+	$(TEST) -parallel 8 ./...
 
 e2e: build bin/nats-server bin/grpcurl bin/nats bin/anvil $(TS)
 	$(E2E) -count 1
 
 test-integrations: build bin/nats-server bin/kustomize bin/prometheus bin/vault
-	go test ./e2e/integration -parallel 4 -timeout 10m -count 1
+	$(TEST) ./e2e/integration -parallel 4 -timeout 10m -count 1
 
 race: bin/nats-server bin/grpcurl bin/nats bin/anvil
-	go test -race -short -parallel 8 ./...
+	$(TEST) -race -short -parallel 8 ./...
 	go build -race -o $(BIN)/race/ ./cmd/...
 	$(E2E) -count 1 -parallel 4 -run '$(RACY)' -bin $(BIN)/race
 
@@ -62,7 +64,8 @@ clean:
 include dist.mk
 
 # Each tool has a module of its own, outside the workspace, so that its
-# dependencies do not raise Baton's.
+# dependencies do not raise Baton's. What tools/clients shares with Baton is kept
+# at Baton's version, so that make test compiles it once.
 install = cd $(<D) && GOWORK=off GOBIN=$(BIN) go install $(1) && touch $(CURDIR)/$@
 
 bin/buf: tools/buf/go.mod
