@@ -174,7 +174,9 @@ func TestSolanaExpiresOnlyOnProof(t *testing.T) {
 		{"getSignatureStatuses", without("context"), "incomplete"},
 		{"getSignatureStatuses", proxy.Answer(proxy.Refusal("Transaction history is not available from this node")), "history is not available"},
 		{"isBlockhashValid", without("value"), "incomplete"},
-		{"getBlockTime", proxy.Answer(proxy.Result(nil)), "does not have it"},
+		{"getBlock", proxy.Answer(proxy.Result(nil)), "does not have it"},
+		{"getBlock", without("blockHeight"), "incomplete"},
+		{"getBlocks", proxy.Answer(proxy.Result([]int{})), "lacks blocks"},
 		{"getFirstAvailableBlock", proxy.Missing, "does not exist"},
 	} {
 		if s.Proxy.Inject(proxy.On(c.method, c.fault)); i == 0 {

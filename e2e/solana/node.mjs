@@ -16,12 +16,19 @@ let slot = 2 * hourOfSlots;
 let root = { bank: LiteSVM.fromBytes(bank.toBytes()), slot };
 let firstAvailable = slot - hourOfSlots;
 let dropping = false;
-const times = new Map([[firstAvailable, now() - 3600], [slot, now()]]);
+const times = new Map([[slot, now()]]);
 const landed = new Map();
 
 const refuse = (code, message) => {
   throw Object.assign(new Error(message), { code });
 };
+
+// Every slot has a block. One that no test has timed comes 400 ms before the next.
+function timeOf(slot) {
+  if (slot < firstAvailable || slot > root.slot) refuse(-32004, `Block not available for slot ${slot}`);
+  const [next, time] = [...times].find(([timed]) => timed >= slot);
+  return time - Math.ceil((next - slot) * 0.4);
+}
 
 function at({ commitment = "finalized", minContextSlot = 0 } = {}, read) {
   const view = commitment === "finalized" ? root : { bank, slot };
@@ -63,7 +70,9 @@ const methods = {
   isBlockhashValid: (hash, options) => at(options, (bank) => bank.latestBlockhash() === hash),
   getBalance: (address, options) => at(options, (bank) => Number(bank.getBalance(address) ?? 0)),
   getFirstAvailableBlock: () => firstAvailable,
-  getBlockTime: (slot) => times.get(slot) ?? refuse(-32004, `Block not available for slot ${slot}`),
+  getBlockTime: timeOf,
+  getBlock: (slot) => ({ parentSlot: slot - 1, blockHeight: slot, blockTime: timeOf(slot) }),
+  getBlocks: (from, to) => Array.from({ length: to - from + 1 }, (_, i) => from + i).filter((slot) => slot >= firstAvailable),
   getAccountInfo: (address, options) =>
     at(options, (bank) => {
       const account = bank.getAccount(address);

@@ -58,9 +58,16 @@ func Ask[T any](ctx context.Context, p *Pool, request func(context.Context, *End
 }
 
 // Poll runs request on every endpoint at once, and returns the answers of those
-// that gave one. It fails only if none did.
+// that gave one. It fails only if none did. Under a request budget few run at a
+// time: a crowd would spend it all on their first calls, and none would finish.
 func Poll[T any](ctx context.Context, p *Pool, request func(context.Context, *Endpoint) (T, error)) (answers []T, failure error) {
-	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	queueing, cancel := context.WithTimeout(ctx, HedgeAfter)
+	defer cancel()
+	if err := p.polls.Acquire(queueing, 1); err != nil {
+		return nil, fmt.Errorf("requests_per_second are used up: %w", err)
+	}
+	defer p.polls.Release(1)
+	ctx, cancel = context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	defer context.AfterFunc(p.closed, cancel)()
 	var (

@@ -7,11 +7,14 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/pkg/batonv1"
@@ -24,6 +27,8 @@ const (
 	// chain's usual block time. A lag of minLagBlocks is always allowed.
 	maxLagTime   = 5 * time.Second
 	minLagBlocks = 2
+	// pollCost is how many requests a second are set aside for each Poll that is running.
+	pollCost = 3
 )
 
 // Dialect is what a Pool needs to know of its type of chain.
@@ -47,6 +52,7 @@ type Pool struct {
 	endpoints []*Endpoint
 	maxLag    uint64
 	probed    atomic.Int64 // Unix nanoseconds
+	polls     *semaphore.Weighted
 
 	closed context.Context
 	stop   context.CancelFunc
@@ -65,13 +71,18 @@ func NewPool(network config.Network, urls []config.Endpoint, dialect Dialect, lo
 	if blockTime := cmp.Or(network.AverageBlocktime, dialect.BlockTime); blockTime > 0 {
 		p.maxLag = max(minLagBlocks, uint64(maxLagTime/blockTime))
 	}
+	polls := math.MaxInt
 	for _, url := range urls {
+		if url.RequestsPerSecond > 0 {
+			polls = min(polls, max(1, url.RequestsPerSecond/pollCost))
+		}
 		e, err := newEndpoint(p, url, log.With("network", p.network))
 		if err != nil {
 			return nil, fmt.Errorf("network %q: %w", network.Name, err)
 		}
 		p.endpoints = append(p.endpoints, e)
 	}
+	p.polls = semaphore.NewWeighted(int64(polls))
 	p.closed, p.stop = context.WithCancel(context.Background())
 	return p, nil
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,6 +57,31 @@ func TestAPollDoesWithoutABrokenEndpoint(t *testing.T) {
 	assert.Equal(t, []string{"a", "a"}, answers)
 	_, err = Poll(t.Context(), newPool(t, saying(t, "null", 1)), read)
 	assert.ErrorIs(t, err, ErrNull)
+}
+
+func TestACrowdOfPollsGetsSomewhereUnderABudget(t *testing.T) {
+	endpoint := saying(t, `"a"`, 1)
+	endpoint.RequestsPerSecond = 10
+	p := newPool(t, endpoint)
+	fiveReads := func(ctx context.Context, e *Endpoint) (answer string, err error) {
+		for i := 0; i < 5 && err == nil; i++ {
+			answer, err = read(ctx, e)
+		}
+		return answer, err
+	}
+	var (
+		finished atomic.Int32
+		crowd    sync.WaitGroup
+	)
+	for range 300 {
+		crowd.Go(func() {
+			if _, err := Poll(t.Context(), p, fiveReads); err == nil {
+				finished.Add(1)
+			}
+		})
+	}
+	crowd.Wait()
+	assert.GreaterOrEqual(t, finished.Load(), int32(3))
 }
 
 func TestEndpointsThatDisagreeOnTheChainAreBothRefused(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 type Reply struct {
 	Answer record.Answer
 	Words  string // empty unless it was an error
+	Ran    bool   // the node says that it has run already
 }
 
 // Broadcast records a node's reply to the attempt with a hash. No reply ends a

@@ -21,6 +21,9 @@ const (
 	// ClockMargin is how far before its acceptance a node's history must reach to
 	// cover a transaction, since the chain's clock is not ours.
 	ClockMargin = 2 * time.Minute
+	// markEvery is how often a record notes that it has yet to run, so that one which
+	// waits for longer than a node's history can still be proved dead.
+	markEvery = time.Hour
 	// refusedWindow is the least wait before a transaction that no node took is offered again.
 	refusedWindow = 2 * time.Second
 	// leisure is how many rebroadcasts would fit into a transaction's age, or into the
@@ -62,8 +65,12 @@ type Sighting struct {
 	// Landing is nil if the node has it in no block. Final is true if that block is there for good.
 	Landing *batonv1.Landing
 	Final   bool
+	// Twin is true if what landed has its hash and other signatures.
+	Twin bool
 	// Landable is true if a later block could include it.
 	Landable bool
+	// AbsentAt, unless zero, is a time on the chain's clock by which it had not run.
+	AbsentAt time.Time
 	// Dead is how it ends, given proof that it never ran and never will.
 	Dead *record.Intent
 	// Unproven says what that proof lacks, if it is neither landable nor dead.
@@ -72,6 +79,20 @@ type Sighting struct {
 
 // Absent reports whether the node sees no way for the transaction to run, proof or not.
 func (s Sighting) Absent() bool { return s.Landing == nil && !s.Landable }
+
+// SpanStart is how far back a node's history must reach to show that a transaction
+// never ran. From is the earliest that it could have.
+func SpanStart(tx *record.Record, from time.Time) time.Time {
+	if mark := tx.GetPresigned().AbsentAt; mark.AsTime().After(from) {
+		return mark.AsTime()
+	}
+	return from
+}
+
+// MarkDue reports whether it is worth a write to note that a transaction had not run by a time.
+func MarkDue(tx *record.Record, at time.Time) bool {
+	return at.Sub(SpanStart(tx, tx.CreatedAt.AsTime())) >= markEvery
+}
 
 // Weigh makes one sighting of several nodes'. Any that has the transaction
 // outweighs a proof of its death, and so does any that contradicts the proof
@@ -98,21 +119,24 @@ func Follow(tx *record.Record, seen Sighting, window time.Duration, now time.Tim
 	switch known := tx.GetPresigned().Landing; {
 	case seen.Final:
 		next := land(tx.Clone(), seen.Landing, now)
-		step.Write = finish(next, ran(next), now)
+		step.Write = finish(next, ran(next, seen.Twin), now)
 	case seen.Landing != nil && !proto.Equal(seen.Landing, known):
 		step.Write = emit(land(tx.Clone(), seen.Landing, now), batonv1.EventKind_EVENT_KIND_INCLUDED, fmt.Sprintf("it is in block %d", seen.Landing.Block), now)
-	case known != nil && (seen.Landing != nil || seen.Head < known.Block):
-		// Nothing new, or a node that has yet to reach its block.
+	case known != nil && (seen.Landing != nil || seen.Head < known.Block || seen.Unproven != ""):
+		// Nothing new, or a node that has yet to reach its block or may have forgotten it.
 	case known != nil:
 		next := tx.Clone()
 		next.Status, next.MinedAt, next.GetPresigned().Landing = record.Submitted, nil, nil
 		step.Write, step.Again = emit(next, batonv1.EventKind_EVENT_KIND_REORGED, fmt.Sprintf("block %d left the chain", known.Block), now), true
-	case seen.Dead != nil:
+	case seen.Dead != nil && !tx.GetPresigned().SaidToHaveRun:
 		outcome := proto.CloneOf(seen.Dead)
 		if words := tx.GetPresigned().Error; words != "" {
 			outcome.Message += "; its last broadcast met: " + words
 		}
 		step.Write = finish(tx.Clone(), outcome, now)
+	case MarkDue(tx, seen.AbsentAt):
+		step.Write = tx.Clone()
+		step.Write.GetPresigned().AbsentAt = timestamppb.New(seen.AbsentAt)
 	default:
 		step.Resubmit = seen.Landable && RebroadcastDue(tx, window, now)
 	}
@@ -127,18 +151,20 @@ func Follow(tx *record.Record, seen Sighting, window time.Duration, now time.Tim
 
 func land(tx *record.Record, landing *batonv1.Landing, now time.Time) *record.Record {
 	details := tx.GetPresigned()
-	details.Landing, details.Error = landing, ""
+	details.Landing, details.Error, details.SaidToHaveRun = landing, "", false
 	tx.Status, tx.MinedAt = record.Mined, cmp.Or(tx.MinedAt, timestamppb.New(now))
 	return unblock(tx)
 }
 
-func ran(tx *record.Record) *record.Intent {
+func ran(tx *record.Record, twin bool) *record.Intent {
 	details, outcome := tx.GetPresigned(), &record.Intent{Status: record.Confirmed}
 	if !details.Landing.Success {
 		outcome = &record.Intent{Status: record.Reverted, Reason: batonv1.Reason_REASON_EXECUTION_REVERTED, Message: "it ran and failed: " + details.Landing.Error}
 	}
 	if details.Landing.Hash != details.Hash {
 		outcome.Reason, outcome.Message = batonv1.Reason_REASON_EXECUTED_EXTERNALLY, "executed as part of "+details.Landing.Hash
+	} else if twin {
+		outcome.Reason, outcome.Message = batonv1.Reason_REASON_EXECUTED_EXTERNALLY, "executed with other signatures"
 	}
 	return outcome
 }
@@ -181,6 +207,7 @@ func Relayed(tx *record.Record, reply Reply, now time.Time) *record.Record {
 	next := tx.Clone()
 	details := next.GetPresigned()
 	details.Broadcasts, details.Error, next.LastBroadcastAt = details.Broadcasts+1, reply.Words, timestamppb.New(now)
+	details.SaidToHaveRun = details.SaidToHaveRun || reply.Ran
 	switch {
 	case tx.Status != record.Sent:
 		return next
@@ -197,6 +224,8 @@ func Awaiting(tx *record.Record, seen Sighting, now time.Time) string {
 	switch details := tx.GetPresigned(); {
 	case details.Landing != nil:
 		return fmt.Sprintf("finality: it is in block %d and the head is %d", details.Landing.Block, max(seen.Head, details.Landing.Block))
+	case details.SaidToHaveRun && seen.Absent():
+		return "a node to show where it ran: one said that it had, perhaps under another signature"
 	case seen.Unproven != "":
 		return "proof that it never ran: " + seen.Unproven
 	case record.Since(details.ValidFrom, now) < 0:

@@ -49,7 +49,7 @@ func TestNothingButProofEndsAPresignedTransaction(t *testing.T) {
 func TestALandingIsUndoneOnlyByANodeThatHasReachedIt(t *testing.T) {
 	tx := Follow(presigned(), Sighting{Head: 10, Landing: inBlock}, time.Second, handedIn).Write
 	require.Equal(t, record.Mined, tx.Status)
-	for _, seen := range []Sighting{{Head: 11, Landing: inBlock}, {Head: 9, Landable: true}, {Head: 9, Dead: proof}} {
+	for _, seen := range []Sighting{{Head: 11, Landing: inBlock}, {Head: 9, Landable: true}, {Head: 9, Dead: proof}, {Head: 99, Unproven: "history"}} {
 		assert.Equal(t, Step{}, Follow(tx, seen, time.Second, handedIn))
 	}
 	assert.Nil(t, Relayed(tx, taken, handedIn))
@@ -58,6 +58,32 @@ func TestALandingIsUndoneOnlyByANodeThatHasReachedIt(t *testing.T) {
 	assert.True(t, step.Again)
 	assert.Equal(t, record.Submitted, step.Write.Status)
 	assert.Nil(t, step.Write.MinedAt)
+}
+
+func TestWhatANodeSaysHasRunIsNotGivenUp(t *testing.T) {
+	tx := Relayed(presigned(), Reply{Answer: record.Answer_ANSWER_ACCEPTED, Ran: true}, handedIn)
+	tx = Relayed(tx, Reply{Answer: record.Answer_ANSWER_REJECTED, Words: "Blockhash not found"}, handedIn)
+	dead := Sighting{Head: 20, Dead: proof}
+	assert.Equal(t, Step{}, Follow(tx, dead, time.Second, handedIn))
+	assert.Contains(t, Awaiting(tx, dead, handedIn), "under another signature")
+
+	// It was this very transaction that ran, on a fork.
+	for _, seen := range []Sighting{{Head: 10, Landing: inBlock}, dead, dead} {
+		tx = Follow(tx, seen, time.Second, handedIn).Write
+	}
+	assert.Equal(t, record.Expired, tx.Status)
+}
+
+func TestAbsenceIsNotedOnceAnHour(t *testing.T) {
+	tx, writes := presigned(), 0
+	for at := handedIn; !at.After(handedIn.Add(3 * time.Hour)); at = at.Add(time.Minute) {
+		if next := Follow(tx, Sighting{Landable: true, AbsentAt: at}, time.Second, at).Write; next != nil {
+			tx, writes = next, writes+1
+		}
+	}
+	assert.Equal(t, 3, writes)
+	assert.WithinDuration(t, handedIn.Add(3*time.Hour), SpanStart(tx, handedIn), 0)
+	assert.Len(t, tx.History, 1, "it is no event")
 }
 
 func TestWhichEndpointIsBelieved(t *testing.T) {

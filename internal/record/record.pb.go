@@ -1416,6 +1416,10 @@ type Presigned struct {
 	Broadcasts uint32                 `protobuf:"varint,7,opt,name=broadcasts,proto3" json:"broadcasts,omitempty"`
 	Error      string                 `protobuf:"bytes,8,opt,name=error,proto3" json:"error,omitempty"`
 	Landing    *batonv1.Landing       `protobuf:"bytes,9,opt,name=landing,proto3" json:"landing,omitempty"`
+	// By the chain's clock, it had not run by this time.
+	AbsentAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=absent_at,json=absentAt,proto3" json:"absent_at,omitempty"`
+	// A node said that it has run, and none has shown where. It may have under another signature.
+	SaidToHaveRun bool `protobuf:"varint,11,opt,name=said_to_have_run,json=saidToHaveRun,proto3" json:"said_to_have_run,omitempty"`
 	// Types that are valid to be assigned to Terms:
 	//
 	//	*Presigned_Solana
@@ -1516,6 +1520,20 @@ func (x *Presigned) GetLanding() *batonv1.Landing {
 		return x.Landing
 	}
 	return nil
+}
+
+func (x *Presigned) GetAbsentAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.AbsentAt
+	}
+	return nil
+}
+
+func (x *Presigned) GetSaidToHaveRun() bool {
+	if x != nil {
+		return x.SaidToHaveRun
+	}
+	return false
 }
 
 func (x *Presigned) GetTerms() isPresigned_Terms {
@@ -2265,7 +2283,7 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x14\n" +
 	"\x05index\x18\x04 \x01(\x04R\x05index\"'\n" +
 	"\tNonceHint\x12\x1a\n" +
-	"\battempts\x18\x01 \x01(\rR\battempts\"\x93\x03\n" +
+	"\battempts\x18\x01 \x01(\rR\battempts\"\xf5\x03\n" +
 	"\tPresigned\x12\x14\n" +
 	"\x05chain\x18\x01 \x01(\tR\x05chain\x12 \n" +
 	"\x03raw\x18\x02 \x01(\v2\x0e.baton.v1.BlobR\x03raw\x12\x12\n" +
@@ -2278,7 +2296,10 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"broadcasts\x18\a \x01(\rR\n" +
 	"broadcasts\x12\x14\n" +
 	"\x05error\x18\b \x01(\tR\x05error\x12+\n" +
-	"\alanding\x18\t \x01(\v2\x11.baton.v1.LandingR\alanding\x12/\n" +
+	"\alanding\x18\t \x01(\v2\x11.baton.v1.LandingR\alanding\x127\n" +
+	"\tabsent_at\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\babsentAt\x12'\n" +
+	"\x10said_to_have_run\x18\v \x01(\bR\rsaidToHaveRun\x12/\n" +
 	"\x06solana\x18\x14 \x01(\v2\x15.baton.v1.SolanaTermsH\x00R\x06solana\x122\n" +
 	"\astellar\x18\x15 \x01(\v2\x16.baton.v1.StellarTermsH\x00R\astellarB\a\n" +
 	"\x05terms\"w\n" +
@@ -2428,16 +2449,17 @@ var file_baton_v1_record_proto_depIdxs = []int32{
 	4,  // 36: baton.v1.Presigned.raw:type_name -> baton.v1.Blob
 	28, // 37: baton.v1.Presigned.valid_from:type_name -> google.protobuf.Timestamp
 	32, // 38: baton.v1.Presigned.landing:type_name -> baton.v1.Landing
-	14, // 39: baton.v1.Presigned.solana:type_name -> baton.v1.SolanaTerms
-	15, // 40: baton.v1.Presigned.stellar:type_name -> baton.v1.StellarTerms
-	24, // 41: baton.v1.Horizon.lost:type_name -> baton.v1.Horizon.LostEntry
-	22, // 42: baton.v1.Spending.slices:type_name -> baton.v1.SpendSlice
-	28, // 43: baton.v1.SpendSlice.end:type_name -> google.protobuf.Timestamp
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	28, // 39: baton.v1.Presigned.absent_at:type_name -> google.protobuf.Timestamp
+	14, // 40: baton.v1.Presigned.solana:type_name -> baton.v1.SolanaTerms
+	15, // 41: baton.v1.Presigned.stellar:type_name -> baton.v1.StellarTerms
+	24, // 42: baton.v1.Horizon.lost:type_name -> baton.v1.Horizon.LostEntry
+	22, // 43: baton.v1.Spending.slices:type_name -> baton.v1.SpendSlice
+	28, // 44: baton.v1.SpendSlice.end:type_name -> google.protobuf.Timestamp
+	45, // [45:45] is the sub-list for method output_type
+	45, // [45:45] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_baton_v1_record_proto_init() }

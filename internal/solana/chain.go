@@ -19,6 +19,8 @@ const (
 	finalized = "finalized"
 )
 
+const slotTime = 400 * time.Millisecond
+
 // options is the object that ends a call's parameters.
 type options = map[string]any
 
@@ -39,7 +41,7 @@ func Dialect(network config.Network) jsonrpc.Dialect {
 		Head: func(ctx context.Context, e *jsonrpc.Endpoint) (uint64, error) {
 			return jsonrpc.Need[uint64](ctx, e, "getSlot", options{"commitment": processed})
 		},
-		BlockTime: 400 * time.Millisecond,
+		BlockTime: slotTime,
 	}
 }
 
@@ -71,7 +73,7 @@ func (c *Chain) Send(ctx context.Context, tx *record.Record, raw []byte) lifecyc
 		switch {
 		case err == nil && signature != tx.GetPresigned().Hash:
 			return "", jsonrpc.ErrPartial
-		case answerTo(err) == record.Answer_ANSWER_ACCEPTED:
+		case err == nil:
 			return signature, nil
 		case answerTo(err) != record.Answer_ANSWER_AMBIGUOUS:
 			return "", jsonrpc.Verdict{Err: err}
@@ -80,7 +82,7 @@ func (c *Chain) Send(ctx context.Context, tx *record.Record, raw []byte) lifecyc
 		}
 	})
 	if err != nil {
-		return lifecycle.Reply{Answer: answerTo(err), Words: err.Error()}
+		return lifecycle.Reply{Answer: answerTo(err), Words: err.Error(), Ran: ran(err)}
 	}
 	return lifecycle.Reply{Answer: record.Answer_ANSWER_ACCEPTED}
 }
@@ -92,9 +94,14 @@ const (
 	invalidParams   = -32602
 )
 
+// ran is said of the message, whatever its signature.
+func ran(err error) bool {
+	return jsonrpc.Code(err) == preflightFailed && jsonrpc.Mentions(err, "already been processed")
+}
+
 func answerTo(err error) record.Answer {
 	switch code := jsonrpc.Code(err); {
-	case err == nil, code == preflightFailed && jsonrpc.Mentions(err, "already been processed"):
+	case ran(err):
 		return record.Answer_ANSWER_ACCEPTED
 	case code == preflightFailed && jsonrpc.Mentions(err, "insufficient funds for", "no record of a prior credit"):
 		return record.Answer_ANSWER_INSUFFICIENT_FUNDS

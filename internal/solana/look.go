@@ -11,11 +11,6 @@ import (
 	"github.com/batonrelay/baton/pkg/batonv1"
 )
 
-// settleTime is how far past a transaction's acceptance the finalized slot must be
-// before "this blockhash is not valid" means too old. A node says the same of one
-// that is too new for it.
-const settleTime = time.Minute
-
 // Look reads what became of a transaction. Every endpoint gets a say before it is given up.
 func (c *Chain) Look(ctx context.Context, tx *record.Record) (lifecycle.Sighting, error) {
 	details := tx.GetPresigned()
@@ -24,16 +19,34 @@ func (c *Chain) Look(ctx context.Context, tx *record.Record) (lifecycle.Sighting
 		return seen, err
 	}
 	life, err := c.lives.of(ctx, lifetimeOf(details))
-	if seen.Landable = life.holds; err != nil || seen.Landable {
+	if err != nil {
 		return seen, err
+	} else if seen.Landable = life.holds; seen.Landable {
+		seen.AbsentAt, _ = c.absentAt(ctx, tx) // no reason to hold a broadcast back: the next check asks again
+		return seen, nil
 	}
 	sightings, err := jsonrpc.Poll(ctx, c.pool, func(ctx context.Context, e *jsonrpc.Endpoint) (lifecycle.Sighting, error) {
-		return prove(ctx, e, details, tx.CreatedAt.AsTime())
+		return prove(ctx, e, tx)
 	})
 	if err != nil {
 		return seen, err
 	}
 	return lifecycle.Weigh(sightings), nil
+}
+
+// absentAt returns, if the record is due one, a time at which its durable nonce was unused.
+func (c *Chain) absentAt(ctx context.Context, tx *record.Record) (time.Time, error) {
+	if !lifecycle.MarkDue(tx, time.Now()) {
+		return time.Time{}, nil
+	}
+	return jsonrpc.Ask(ctx, c.pool, func(ctx context.Context, e *jsonrpc.Endpoint) (time.Time, error) {
+		final, err := lifetimeOf(tx.GetPresigned()).read(ctx, e, finalized)
+		if err != nil || !final.holds {
+			return time.Time{}, err
+		}
+		seconds, err := jsonrpc.Need[int64](ctx, e, "getBlockTime", final.slot)
+		return time.Unix(seconds, 0), err
+	})
 }
 
 func lifetimeOf(details *record.Presigned) lifetime {
@@ -43,8 +56,8 @@ func lifetimeOf(details *record.Presigned) lifetime {
 // prove has one endpoint show that a transaction never ran and never will. The
 // order matters: first that it cannot land after some finalized slot, then that it
 // is absent up to that slot, and last that the history searched was whole.
-func prove(ctx context.Context, e *jsonrpc.Endpoint, details *record.Presigned, created time.Time) (lifecycle.Sighting, error) {
-	var none lifecycle.Sighting
+func prove(ctx context.Context, e *jsonrpc.Endpoint, tx *record.Record) (none lifecycle.Sighting, _ error) {
+	details := tx.GetPresigned()
 	final, err := lifetimeOf(details).read(ctx, e, finalized)
 	if err != nil {
 		return none, err
@@ -67,32 +80,13 @@ func prove(ctx context.Context, e *jsonrpc.Endpoint, details *record.Presigned, 
 	case seen.Head < final.slot:
 		seen.Unproven = fmt.Sprintf("the node that searched for it has not reached slot %d", final.slot)
 	default:
-		if seen.Unproven, err = gapInHistory(ctx, e, final.slot, created); err != nil {
+		if seen.Unproven, err = gapInHistory(ctx, e, final.slot, tx); err != nil {
 			return none, err
 		} else if seen.Unproven == "" {
 			seen.Dead, seen.Head = death(details.GetSolana(), final.slot), final.slot
 		}
 	}
 	return seen, nil
-}
-
-// gapInHistory says what a node's finalized blocks lack of a transaction's life, if anything.
-func gapInHistory(ctx context.Context, e *jsonrpc.Endpoint, final uint64, created time.Time) (string, error) {
-	ends, err := jsonrpc.Need[int64](ctx, e, "getBlockTime", final)
-	if err != nil {
-		return "", err
-	} else if time.Unix(ends, 0).Before(created.Add(settleTime)) {
-		return "the node does not know its blockhash, but has finalized nothing from a minute after its acceptance", nil
-	}
-	first, err := jsonrpc.Need[uint64](ctx, e, "getFirstAvailableBlock")
-	if err != nil || first == 0 {
-		return "", err
-	}
-	begins, err := jsonrpc.Need[int64](ctx, e, "getBlockTime", first)
-	if err != nil || !time.Unix(begins, 0).After(created.Add(-lifecycle.ClockMargin)) {
-		return "", err
-	}
-	return fmt.Sprintf("the node's history begins at slot %d, too late; add an endpoint with a longer one", first), nil
 }
 
 func death(terms *record.SolanaTerms, final uint64) *record.Intent {

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stellar/go-stellar-sdk/keypair"
 	protocol "github.com/stellar/go-stellar-sdk/protocols/rpc"
 	"github.com/stellar/go-stellar-sdk/xdr"
 	"github.com/stretchr/testify/assert"
@@ -16,6 +17,7 @@ import (
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/internal/stellar/stellartest"
+	"github.com/batonrelay/baton/pkg/batonv1"
 )
 
 // followed is a transaction on a chain that reaches some nodes, the first by preference.
@@ -108,6 +110,34 @@ func TestExpiryNeedsAHistoryOfTheWholeSpan(t *testing.T) {
 		assert.Equal(t, c.dead, seen.Unproven == "", name)
 		assert.True(t, seen.Absent(), name)
 	}
+}
+
+func TestItExpiresAfterWaitingLongerThanAHistory(t *testing.T) {
+	const day = 24 * time.Hour
+	node := stellartest.Start(t)
+	f := follow(t, signed(bounds(0, now.Add(30*day).Unix())), node)
+	for at := now.Add(4 * day); !f.tx.Final(); at = at.Add(4 * day) {
+		node.Close(at)
+		f.tx = lifecycle.Follow(f.tx, f.look(), 0, at).Write
+		require.NotNil(t, f.tx, "at %s", at)
+		node.ForgetHistory()
+	}
+	assert.Equal(t, record.Expired, f.tx.Status)
+
+	assert.Zero(t, follow(t, signed(), node).look().AbsentAt, "a history that begins too late shows nothing")
+}
+
+func TestOnlyTheEnvelopeThatRanIsPlainlyConfirmed(t *testing.T) {
+	node, e := stellartest.Start(t), signed()
+	twin := stellartest.Sign(xdr.TransactionEnvelope{Type: e.Type, V1: new(*e.V1)}, keypair.MustRandom())
+	node.Submit(e)
+	node.Close(now)
+	reason := func(e xdr.TransactionEnvelope) batonv1.Reason {
+		f := follow(t, e, node)
+		return lifecycle.Follow(f.tx, f.look(), 0, now).Write.Reason
+	}
+	assert.Equal(t, batonv1.Reason_REASON_UNSPECIFIED, reason(e))
+	assert.Equal(t, batonv1.Reason_REASON_EXECUTED_EXTERNALLY, reason(twin))
 }
 
 func TestAnotherEndpointOutweighsOneThatMissedIt(t *testing.T) {

@@ -1,6 +1,7 @@
 package stellar
 
 import (
+	"bytes"
 	"context"
 	"encoding/hex"
 	"fmt"
@@ -47,7 +48,7 @@ func (c *Chain) look(ctx context.Context, e *jsonrpc.Endpoint, tx *record.Record
 		if err != nil {
 			return lifecycle.Sighting{}, err
 		} else if reply.Status != protocol.TransactionStatusNotFound {
-			return c.found(reply, details.GetStellar())
+			return c.found(reply, details)
 		}
 		seen = missing(reply, tx)
 	}
@@ -74,9 +75,9 @@ func (r *lookup) Check() error {
 }
 
 // found is final at once, since a closed ledger is never replaced.
-func (c *Chain) found(reply lookup, terms *record.StellarTerms) (lifecycle.Sighting, error) {
+func (c *Chain) found(reply lookup, details *record.Presigned) (lifecycle.Sighting, error) {
 	ran, err := c.open(reply.EnvelopeXDR)
-	if err != nil || hex.EncodeToString(ran.innerHash[:]) != terms.GetInnerHash() {
+	if err != nil || hex.EncodeToString(ran.innerHash[:]) != details.GetStellar().GetInnerHash() {
 		return lifecycle.Sighting{}, fmt.Errorf("%s: %w", protocol.GetTransactionMethodName, jsonrpc.ErrPartial)
 	}
 	result := readResult(reply.ResultXDR)
@@ -87,17 +88,24 @@ func (c *Chain) found(reply lookup, terms *record.StellarTerms) (lifecycle.Sight
 	if !landing.Success {
 		landing.Error = result.words
 	}
-	return lifecycle.Sighting{Head: uint64(reply.LatestLedger), Landing: landing, Final: true}, nil
+	raw, err := ran.MarshalBinary()
+	twin := landing.Hash == details.Hash && !bytes.Equal(identify(raw), details.Identity)
+	return lifecycle.Sighting{Head: uint64(reply.LatestLedger), Landing: landing, Final: true, Twin: twin}, err
 }
 
 // missing goes by the ledgers' clock alone: one may include a transaction if it
 // closes no later than the upper bound, and each closes after the last.
 func missing(reply lookup, tx *record.Record) lifecycle.Sighting {
 	seen := lifecycle.Sighting{Head: uint64(reply.LatestLedger)}
-	switch begins := spanStart(tx); {
+	begins := lifecycle.SpanStart(tx, earliest(tx))
+	covered := reply.OldestLedger <= firstLedger || reply.OldestLedgerCloseTime <= begins.Unix()
+	if covered {
+		seen.AbsentAt = time.Unix(reply.LatestLedgerCloseTime, 0)
+	}
+	switch {
 	case reply.LatestLedgerCloseTime <= tx.ValidUntil.GetSeconds():
 		seen.Landable = true
-	case reply.OldestLedger > firstLedger && reply.OldestLedgerCloseTime > begins.Unix():
+	case !covered:
 		seen.Unproven = fmt.Sprintf("the node's history begins at ledger %d, after %s; add an endpoint with a longer one",
 			reply.OldestLedger, begins.UTC().Format(time.RFC3339))
 	default:
@@ -109,8 +117,8 @@ func missing(reply lookup, tx *record.Record) lifecycle.Sighting {
 	return seen
 }
 
-// spanStart is the earliest that a transaction is taken to have been able to run.
-func spanStart(tx *record.Record) time.Time {
+// earliest is when a transaction is taken to have first been able to run.
+func earliest(tx *record.Record) time.Time {
 	created, from := tx.CreatedAt.AsTime(), tx.GetPresigned().ValidFrom
 	if from == nil {
 		return created.Add(-lifecycle.ClockMargin)

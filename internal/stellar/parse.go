@@ -48,16 +48,21 @@ func (c *Chain) Parse(raw []byte, _ proto.Message, now time.Time) (lifecycle.Par
 	if e.IsFeeBump() {
 		terms.MaxFee = e.FeeBumpFee()
 	}
-	// Not the hash, which leaves the signatures out: one more may be what it lacked.
-	identity, source := sha256.Sum256(raw), e.SourceAccount()
+	source := e.SourceAccount()
 	parsed := lifecycle.Parsed{ValidUntil: timestamppb.New(time.Unix(int64(e.TimeBounds().MaxTime), 0)), Presigned: &record.Presigned{
-		Raw: record.NewBlob(raw), Hash: hex.EncodeToString(e.hash[:]), Identity: identity[:], From: source.Address(),
+		Raw: record.NewBlob(raw), Hash: hex.EncodeToString(e.hash[:]), Identity: identify(raw), From: source.Address(),
 		Terms: &record.Presigned_Stellar{Stellar: terms},
 	}}
 	if from := e.TimeBounds().MinTime; from != 0 {
 		parsed.ValidFrom = timestamppb.New(time.Unix(int64(from), 0))
 	}
 	return parsed, nil
+}
+
+// identify is not the hash, which leaves the signatures out: one more may be what it lacked.
+func identify(raw []byte) []byte {
+	sum := sha256.Sum256(raw)
+	return sum[:]
 }
 
 // envelope is a transaction and its hashes on one network. They differ only in a fee bump.
