@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common/hexutil"
 	"github.com/stretchr/testify/assert"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/batonrelay/baton/e2e/rig"
+	"github.com/batonrelay/baton/internal/stellar/stellartest"
 	"github.com/batonrelay/baton/pkg/batonv1"
 )
 
@@ -43,7 +45,7 @@ func TestStoresFromEveryReleaseStillOpen(t *testing.T) {
 }
 
 func openDataSet(t *testing.T, folder string) {
-	s := start(t, rig.Options{NATS: 1, Env: []string{"BATON_RETENTION=876000h"}})
+	s := startStellar(t, rig.Options{NATS: 1, Env: []string{"BATON_RETENTION=876000h"}}).Stack
 	submitter, poller := s.Submitters[0], s.Pollers[0]
 	require.Zero(t, submitter.Stop())
 	require.Zero(t, poller.Stop())
@@ -103,8 +105,13 @@ func assertHolds(t *testing.T, path string, want, got any) {
 
 func writeDataSet(t *testing.T, folder string) {
 	require.NoDirExists(t, folder)
-	s := rig.Start(t, rig.Options{NATS: 1, Policies: rig.Keys{"max_in_flight": 1}})
-	var requests []*batonv1.SendTransactionRequest
+	xlm := withStellar(t, rig.Options{NATS: 1, Policies: rig.Keys{"max_in_flight": 1}})
+	s := xlm.Stack
+	requests := []*batonv1.SendTransactionRequest{stellarRequest("presigned", stellartest.Encode(xlm.payment(1)))}
+	presigned := s.Await(s.Submit(requests[0]), submitted)
+	xlm.node.Close(time.Now())
+	s.Await(presigned, confirmed)
+
 	send := func(name string, payload *batonv1.EvmPayload) *transaction {
 		requests = append(requests, rig.Request(name, payload))
 		return s.Submit(requests[len(requests)-1])

@@ -29,7 +29,12 @@ type stellarStack struct {
 	until   time.Time
 }
 
-func startStellar(t *testing.T, options rig.Options) (s stellarStack) {
+func startStellar(t *testing.T, options rig.Options) stellarStack {
+	t.Parallel()
+	return withStellar(t, options)
+}
+
+func withStellar(t *testing.T, options rig.Options) (s stellarStack) {
 	options.Prepare = func(stack *rig.Stack) {
 		s.node, s.key, s.until = stellartest.Start(t), keypair.MustRandom(), time.Now().Add(5*time.Minute)
 		s.network = rig.Keys{"type": "stellar", "network": rig.Network, "rpc_urls": []string{s.node.URL}, "passphrase": stellartest.Passphrase}
@@ -39,7 +44,7 @@ func startStellar(t *testing.T, options rig.Options) (s stellarStack) {
 			"relayers": []rig.Keys{stack.Relayer, {"id": "xlm", "network": rig.Network, "network_type": "stellar"}},
 		}
 	}
-	s.Stack = start(t, options)
+	s.Stack = rig.Start(t, options)
 	return s
 }
 
