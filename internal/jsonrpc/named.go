@@ -10,7 +10,7 @@ import (
 	"github.com/ethereum/go-ethereum/rpc"
 )
 
-// Named, as a call's only argument, sends its parameters as an object. Some
+// Named sends its parameters as an object, if it is a call's only argument. Some
 // servers take no list, and go-ethereum's client sends nothing else.
 type Named struct{ Params any }
 
