@@ -42,11 +42,13 @@ func pending(t testing.TB, options rig.Options, backlog, arrivals int) figures {
 	options.Network = rig.Keys{"hash_recovery_after_seconds": recoveryAge, "resubmit_after_seconds": 600}
 	options.Policies = rig.Keys{"max_in_flight": backlog}
 	s := start(t, options)
-	var last *batonv1.Transaction
+	var lasts []*batonv1.Transaction
 	for range backlog / 1000 {
-		last = strand(s, 1000)
+		lasts = append(lasts, strand(s, 1000))
 	}
-	s.Await(last, record.Submitted)
+	for _, last := range lasts { // one wait for all would run out of patience on a slow machine
+		s.Await(last, record.Submitted)
+	}
 	time.Sleep(2 * recoveryAge * time.Second)
 
 	var sample []int
