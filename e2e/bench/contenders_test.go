@@ -56,10 +56,22 @@ var (
 
 func recipient() common.Address { return common.HexToAddress(rig.Payment().To) }
 
+// idleGeth waits out the seconds of CPU that a new geth spends on its KZG tables,
+// which would leave whoever is measured one core.
+func idleGeth(t testing.TB, period time.Duration, funded []common.Address) *rig.Chain {
+	chain := rig.Geth(t, period, funded)
+	rig.Until(t, "geth to be idle", func() bool {
+		before := cpuOf(t, chain.Process.PID())
+		time.Sleep(250 * time.Millisecond)
+		return cpuOf(t, chain.Process.PID())-before < 0.05
+	})
+	return chain
+}
+
 func newEntrant(t testing.TB, n int) (*entrant, *ecdsa.PrivateKey) {
 	key, err := crypto.GenerateKey()
 	require.NoError(t, err)
-	chain := rig.Geth(t, time.Second, []common.Address{crypto.PubkeyToAddress(key.PublicKey)})
+	chain := idleGeth(t, time.Second, []common.Address{crypto.PubkeyToAddress(key.PublicKey)})
 	return &entrant{chain: chain, proxy: proxy.Start(t, chain.URL), reports: make(chan report, n)}, key
 }
 
@@ -133,7 +145,7 @@ func enterTxmgr(t testing.TB, n int) *entrant {
 
 // start runs Baton's services and NATS as separate processes.
 func start(t testing.TB, options rig.Options) *rig.Stack {
-	options.Node, options.Period, options.NATS = rig.Geth, time.Second, max(options.NATS, 1)
+	options.Node, options.Period, options.NATS = idleGeth, time.Second, max(options.NATS, 1)
 	return rig.Start(t, options)
 }
 
