@@ -129,9 +129,11 @@ func TestPlantedSecretsAppearNowhere(t *testing.T) {
 		http.Error(w, fmt.Sprint("denied: ", r.URL, " ", user, ":", password, " ", r.Header.Get("Authorization")), http.StatusUnauthorized)
 		return true
 	})
-	s.Proxies[1].Inject(proxy.Answer(proxy.Refusal("project PLANTEDpath has no key PLANTEDquery")))
+	// This one still names its chain, so that its refusal outranks the others' failures.
+	s.Proxies[1].Inject(proxy.When(func(call proxy.Call) bool { return call.Method != "eth_chainId" },
+		proxy.Answer(proxy.Refusal("project PLANTEDpath has no key PLANTEDquery"))))
 	unsigned := s.Await(s.Send(rig.Payment()), failed)
-	require.Regexp(t, "has no key|denied", unsigned.Message)
+	require.Contains(t, unsigned.Message, "has no key")
 
 	checked, _ := s.CheckNow(s.Ctx(), &batonv1.CheckNowRequest{Id: tx.Id})
 	_, errRepair := s.RepairNonces(s.Ctx(), &batonv1.RepairNoncesRequest{RelayerId: rig.Relayer})
