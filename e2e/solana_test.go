@@ -189,11 +189,13 @@ func TestSolanaExpiresOnlyOnProof(t *testing.T) {
 	assert.Zero(t, s.node.Balance(to))
 }
 
+var findsNothing = proxy.Edit(func(reply map[string]any) { clear(reply["value"].([]any)) })
+
 func TestSolanaThatRanIsNeverExpired(t *testing.T) {
 	s := startSolana(t, rig.Options{Endpoints: 2, Prepare: func(s *rig.Stack) {
 		s.Network["rpc_urls"] = []any{s.Proxies[0].URL, rig.Keys{"url": s.Proxies[1].URL, "weight": 0}}
 	}})
-	s.Proxy.Inject(proxy.On("getSignatureStatuses", proxy.Edit(func(reply map[string]any) { clear(reply["value"].([]any)) })))
+	s.Proxy.Inject(proxy.On("getSignatureStatuses", findsNothing))
 	payment, _ := s.node.Payment()
 	tx := s.relay(payment)
 	s.node.ExpireBlockhash()
@@ -209,6 +211,19 @@ func TestSolanaThatRanIsNeverExpired(t *testing.T) {
 	s.Pollers[0].Start()
 	s.Pollers[0].AwaitReady()
 	checkUntil(s.Stack, s.Submit(solanaRequest("", payment)), "add an endpoint with a longer one")
+}
+
+func TestSolanaThatANodeSaysHasRunOutlivesItsBlockhash(t *testing.T) {
+	s := startSolana(t, rig.Options{})
+	s.Proxy.Inject(proxy.On("getSignatureStatuses", findsNothing))
+	payment, _ := s.node.Payment()
+	s.node.Run(payment)
+	tx := s.relay(payment)
+	s.node.ExpireBlockhash()
+	s.node.Finalize(120)
+	checkUntil(s.Stack, tx, "a node to show where it ran")
+	s.Proxy.Heal()
+	checkUntil(s.Stack, tx, "CONFIRMED")
 }
 
 func TestSolanaWithADurableNonceOutlivesEveryBlockhash(t *testing.T) {

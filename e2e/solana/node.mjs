@@ -70,7 +70,6 @@ const methods = {
   isBlockhashValid: (hash, options) => at(options, (bank) => bank.latestBlockhash() === hash),
   getBalance: (address, options) => at(options, (bank) => Number(bank.getBalance(address) ?? 0)),
   getFirstAvailableBlock: () => firstAvailable,
-  getBlockTime: timeOf,
   getBlock: (slot) => ({ parentSlot: slot - 1, blockHeight: slot, blockTime: timeOf(slot) }),
   getBlocks: (from, to) => Array.from({ length: to - from + 1 }, (_, i) => from + i).filter((slot) => slot >= firstAvailable),
   getAccountInfo: (address, options) =>

@@ -75,14 +75,14 @@ func (c *Chain) Send(ctx context.Context, tx *record.Record, raw []byte) lifecyc
 			return "", jsonrpc.ErrPartial
 		case err == nil:
 			return signature, nil
-		case answerTo(err) != record.Answer_ANSWER_AMBIGUOUS:
+		case replyTo(err).Answer != record.Answer_ANSWER_AMBIGUOUS:
 			return "", jsonrpc.Verdict{Err: err}
 		default:
 			return "", err
 		}
 	})
 	if err != nil {
-		return lifecycle.Reply{Answer: answerTo(err), Words: err.Error(), Ran: ran(err)}
+		return replyTo(err)
 	}
 	return lifecycle.Reply{Answer: record.Answer_ANSWER_ACCEPTED}
 }
@@ -94,20 +94,15 @@ const (
 	invalidParams   = -32602
 )
 
-// ran is said of the message, whatever its signature.
-func ran(err error) bool {
-	return jsonrpc.Code(err) == preflightFailed && jsonrpc.Mentions(err, "already been processed")
-}
-
-func answerTo(err error) record.Answer {
+func replyTo(err error) lifecycle.Reply {
+	reply := lifecycle.Reply{Answer: record.Answer_ANSWER_AMBIGUOUS, Words: err.Error()}
 	switch code := jsonrpc.Code(err); {
-	case ran(err):
-		return record.Answer_ANSWER_ACCEPTED
+	case code == preflightFailed && jsonrpc.Mentions(err, "already been processed"):
+		reply.Answer, reply.Ran = record.Answer_ANSWER_ACCEPTED, true // the message has, whatever its signature
 	case code == preflightFailed && jsonrpc.Mentions(err, "insufficient funds for", "no record of a prior credit"):
-		return record.Answer_ANSWER_INSUFFICIENT_FUNDS
+		reply.Answer = record.Answer_ANSWER_INSUFFICIENT_FUNDS
 	case code == preflightFailed, code == badSignature, code == invalidParams:
-		return record.Answer_ANSWER_REJECTED
-	default:
-		return record.Answer_ANSWER_AMBIGUOUS
+		reply.Answer = record.Answer_ANSWER_REJECTED
 	}
+	return reply
 }

@@ -52,8 +52,6 @@ func (l ledger) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		result = atTop(l.landable)
 	case "getFirstAvailableBlock":
 		result = l.first
-	case "getBlockTime":
-		result = l.timeOf(slot(0)).Unix()
 	case "getBlock":
 		result = options{"parentSlot": slot(0) - 2, "blockHeight": slot(0) / 2, "blockTime": l.timeOf(slot(0)).Unix()}
 	case "getBlocks":

@@ -44,8 +44,8 @@ func (c *Chain) absentAt(ctx context.Context, tx *record.Record) (time.Time, err
 		if err != nil || !final.holds {
 			return time.Time{}, err
 		}
-		seconds, err := jsonrpc.Need[int64](ctx, e, "getBlockTime", final.slot)
-		return time.Unix(seconds, 0), err
+		top, err := readBlock(ctx, e, final.slot)
+		return top.time, err
 	})
 }
 
