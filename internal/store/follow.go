@@ -25,6 +25,7 @@ const (
 	maxCheckpointIDs = 20_000
 	// parallelReads is how many records are fetched at once.
 	parallelReads = 16
+	catchUpPace   = 2 * time.Millisecond
 )
 
 // Follow keeps Live current until ctx ends.
@@ -35,6 +36,26 @@ func (s *Store) Follow(ctx context.Context) {
 	})
 	loops.Go(func() error { return s.writeCheckpoints(ctx) })
 	_ = loops.Wait() // both end only with ctx
+}
+
+// CatchUp returns once Live has every write that any process had stored before the call.
+func (s *Store) CatchUp(ctx context.Context) error {
+	last, err := s.last(ctx, txFilter(""))
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, broker.Timeout)
+	defer cancel()
+	for s.live.position() < last.Sequence {
+		select {
+		case <-ctx.Done():
+			return broker.Classify(ctx.Err())
+		case <-time.After(catchUpPace):
+		}
+	}
+	return nil
 }
 
 func (s *Store) follow(ctx context.Context, upTo uint64) error {

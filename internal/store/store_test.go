@@ -123,6 +123,18 @@ func TestStartUpFindsTheLiveRecordsThroughAnyCheckpoint(t *testing.T) {
 	assert.Len(t, early.Live().All(), 4, "a second try at opening keeps nothing of the first")
 }
 
+func TestCatchingUpShowsEveryReplicasRequests(t *testing.T) {
+	s := open(t)
+	require.NoError(t, s.CatchUp(t.Context()), "with nothing stored")
+	write(t, s, Entry{}, request(nil))
+	write(t, replica(t, s.conn), Entry{}, request(nil))
+	require.Empty(t, s.Live().Line(key).Queued(2))
+
+	follow(t, s)
+	require.NoError(t, s.CatchUp(t.Context()))
+	assert.Len(t, s.Live().Line(key).Queued(2), 2)
+}
+
 func TestFieldsFromALaterReleaseSurviveARewrite(t *testing.T) {
 	s, tx := open(t), request(nil)
 	unknown := protowire.AppendString(protowire.AppendTag(nil, 9000, protowire.BytesType), "from the future")

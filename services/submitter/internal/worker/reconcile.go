@@ -34,6 +34,10 @@ func (w *Worker) Hold(ctx context.Context) {
 // requests, oldest first, and ends those that were executed. It leaves the counter
 // alone, so it can be run again when callers have repeated more lost requests.
 func (w *Worker) Reconcile(ctx context.Context) (*batonv1.NonceRepair, error) {
+	// A request that was missed here could be canceled, though it was paid.
+	if err := w.store.CatchUp(ctx); err != nil {
+		return nil, err
+	}
 	counter, err := w.store.Counter(ctx, w.key.Key)
 	if err != nil {
 		return nil, err
