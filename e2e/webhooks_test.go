@@ -94,6 +94,7 @@ func (r *webhookReceiver) heard(t *testing.T, tx *transaction) (got []webhookEve
 func TestAWebhookHearsEveryTransitionInOpenZeppelinsShape(t *testing.T) {
 	var receiver webhookReceiver
 	s := start(t, rig.Options{Prepare: receiver.configure, Network: rig.Keys{"required_confirmations": 1}})
+	assert.EqualValues(t, 1, s.Stream("BATON_WEBHOOKS").CachedInfo().State.Msgs, "it is ready only once its cursor is stored")
 	tx := s.Await(s.Send(rig.Payment()), submitted)
 	s.Chain.Mine(1)
 	tx = s.MineUntil(s.Await(tx, mined), confirmed)

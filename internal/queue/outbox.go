@@ -59,8 +59,11 @@ func (o *Outbox) subject(kind, last string) string {
 // Cursor returns a relayer's cursor and its version, which is 0 if it has none.
 func (o *Outbox) Cursor(ctx context.Context, relayerID string) (*WebhookCursor, uint64, error) {
 	cursor := new(WebhookCursor)
-	slot, err := o.next(ctx, o.subject("cursor", wire.Token(relayerID)), 0, cursor)
-	return cursor, slot.Sequence, err
+	msg, err := o.last(ctx, o.subject("cursor", wire.Token(relayerID)))
+	if err != nil || msg.Sequence == 0 {
+		return cursor, 0, err
+	}
+	return cursor, msg.Sequence, wire.Decode(msg.Data, cursor)
 }
 
 // Add queues fewer than broker.MaxCommit events and moves the cursor, all or
@@ -106,15 +109,8 @@ func ignoreDamage(err error) error {
 
 // LastRetry returns the sequence of the retry that was set last, or 0.
 func (o *Outbox) LastRetry(ctx context.Context) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, broker.Timeout)
-	defer cancel()
-	msg, err := o.stream.GetLastMsgForSubject(ctx, o.subject("retry", AnyTransaction))
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return 0, nil
-	} else if err != nil {
-		return 0, broker.Classify(err)
-	}
-	return msg.Sequence, nil
+	msg, err := o.last(ctx, o.subject("retry", AnyTransaction))
+	return msg.Sequence, err
 }
 
 // SetRetry replaces a transaction's retry with one at the end of the outbox.
@@ -154,6 +150,19 @@ func (o *Outbox) Count(ctx context.Context) (uint64, error) {
 		return 0, broker.Classify(err)
 	}
 	return counter.CachedInfo().NumPending, nil
+}
+
+// last returns the zero message if there is none.
+func (o *Outbox) last(ctx context.Context, filter string) (none jetstream.RawStreamMsg, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, broker.Timeout)
+	defer cancel()
+	msg, err := o.stream.GetLastMsgForSubject(ctx, filter)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return none, nil
+	} else if err != nil {
+		return none, broker.Classify(err)
+	}
+	return *msg, nil
 }
 
 func (o *Outbox) next(ctx context.Context, filter string, after uint64, m wire.Message) (Slot, error) {

@@ -56,6 +56,12 @@ type Service interface {
 	Run(ctx context.Context)
 }
 
+// Opener is a Service with something of its own to store before it is ready.
+type Opener interface {
+	// Open follows the opening of the store, and is called again if anything fails.
+	Open(ctx context.Context) error
+}
+
 // Builder makes a Service. It contacts nothing.
 type Builder func(Env) (Service, error)
 
@@ -201,6 +207,13 @@ func (s *Server) closeWeb() {
 func (s *Server) open(ctx context.Context) error {
 	if err := s.env.Store.Open(ctx); err != nil {
 		return err
+	}
+	for _, service := range s.services {
+		if opener, ok := service.(Opener); ok {
+			if err := opener.Open(ctx); err != nil {
+				return err
+			}
+		}
 	}
 	return s.env.Queue.Open(ctx)
 }

@@ -68,7 +68,7 @@ func (s *service) Register(registrar grpc.ServiceRegistrar) {
 	if s.env.HoldSigning {
 		in.Reconcile = s.reconcile
 	}
-	batonv1.RegisterTransactionServiceServer(registrar, s.webhooks.Gate(&api.Transactions{Relayers: s.relayers, Intake: in, Store: s.env.Store}))
+	batonv1.RegisterTransactionServiceServer(registrar, &api.Transactions{Relayers: s.relayers, Intake: in, Store: s.env.Store})
 	batonv1.RegisterRelayerServiceServer(registrar, &api.Relayers{Set: s.relayers, Intake: in, Store: s.env.Store, Repair: s.repair})
 }
 
@@ -93,6 +93,9 @@ func (s *service) reconcile(ctx context.Context, tx *record.Record) error {
 	}
 	return nil
 }
+
+// Open implements server.Opener.
+func (s *service) Open(ctx context.Context) error { return s.webhooks.Open(ctx) }
 
 func (s *service) Run(ctx context.Context) {
 	var jobs sync.WaitGroup

@@ -11,6 +11,7 @@ import (
 	"github.com/batonrelay/baton/internal/broker"
 	"github.com/batonrelay/baton/internal/queue"
 	"github.com/batonrelay/baton/internal/store"
+	"github.com/batonrelay/baton/internal/wire"
 )
 
 const (
@@ -37,7 +38,10 @@ type marked struct {
 // openFeed reads a relayer's cursor. If there is none, it stores one at the end of the records.
 func (w *webhook) openFeed(ctx context.Context, outbox *queue.Outbox, relayerID string) (_ *feed, err error) {
 	f := &feed{webhook: w, outbox: outbox, relayerID: relayerID}
-	if f.cursor, f.version, err = outbox.Cursor(ctx, relayerID); err != nil || f.version != 0 {
+	if f.cursor, f.version, err = outbox.Cursor(ctx, relayerID); errors.Is(err, wire.ErrUndecodable) {
+		w.log.Error("the webhook's cursor is damaged; it goes on from now", "relayer", relayerID, "error", err)
+		f.cursor.Reset()
+	} else if err != nil || f.version != 0 {
 		return f, err
 	}
 	end, err := w.env.Store.End(ctx)
@@ -45,7 +49,7 @@ func (w *webhook) openFeed(ctx context.Context, outbox *queue.Outbox, relayerID 
 		return nil, err
 	}
 	f.moveTo(end)
-	if f.version, err = outbox.Add(ctx, relayerID, 0, f.cursor); errors.Is(err, broker.ErrConflict) {
+	if f.version, err = outbox.Add(ctx, relayerID, f.version, f.cursor); errors.Is(err, broker.ErrConflict) {
 		return w.openFeed(ctx, outbox, relayerID) // another replica was first
 	}
 	return f, err

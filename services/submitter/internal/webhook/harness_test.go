@@ -125,9 +125,8 @@ func (w *world) replica() (_ *webhook, stop func()) {
 		Metrics: prometheus.NewRegistry(), Log: discard,
 	})
 	require.NoError(w.t, err)
-	stop = w.background(hooks.Run)
-	w.until(func() bool { return gate{started: hooks.started}.pass(w.t.Context()) == nil })
-	return hooks.all["hook"], stop
+	require.NoError(w.t, hooks.Open(w.t.Context()))
+	return hooks.all["hook"], w.background(hooks.Run)
 }
 
 // accept stores a new transaction, with its first event and then more.

@@ -78,7 +78,6 @@ func TestFailuresAreNamedWithoutTheURL(t *testing.T) {
 	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") }))
 	defer elsewhere.Close()
 	closed := httptest.NewServer(nil)
-	closed.Close()
 	echo := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.Error(w, r.RequestURI, http.StatusGone) })
 	garbage := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn, _, _ := http.NewResponseController(w).Hijack()
@@ -86,13 +85,15 @@ func TestFailuresAreNamedWithoutTheURL(t *testing.T) {
 		_ = conn.Close()
 	})
 
-	for want, server := range map[string]*httptest.Server{
+	servers := map[string]*httptest.Server{
 		"HTTP 307, and redirects are not followed": httptest.NewServer(http.RedirectHandler(elsewhere.URL, http.StatusTemporaryRedirect)),
 		"HTTP 410":             httptest.NewServer(echo),
 		"no valid HTTP answer": httptest.NewServer(garbage),
 		"connection refused":   closed,
 		"the TLS certificate is untrusted, expired or for another host": httptest.NewTLSServer(echo),
-	} {
+	}
+	closed.Close() // last, so that none of the others is given its port
+	for want, server := range servers {
 		assert.EqualError(t, receiverAt(t, server, nil).post(t.Context(), sample), want)
 	}
 }

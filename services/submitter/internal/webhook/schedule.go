@@ -22,11 +22,10 @@ const (
 // number of failing transactions takes the others' turns.
 type sender struct {
 	*webhook
-	outbox       *queue.Outbox
-	jobs         *errgroup.Group
-	fresh, retry *lane
-	news         chan struct{}
-	complaints   rate.Sometimes
+	outbox     *queue.Outbox
+	jobs       *errgroup.Group
+	news       chan struct{}
+	complaints rate.Sometimes
 
 	mu sync.Mutex
 	// busy has the transactions in hand, and whether each has had an event since.
@@ -38,11 +37,11 @@ type lane struct {
 	throttle
 }
 
+func newLane() *lane { return &lane{slots: make(chan struct{}, laneWidth)} }
+
 func newSender(w *webhook, outbox *queue.Outbox, jobs *errgroup.Group) *sender {
 	return &sender{
 		webhook: w, outbox: outbox, jobs: jobs, news: make(chan struct{}, 1), busy: make(map[string]bool),
-		fresh:      &lane{slots: make(chan struct{}, laneWidth)},
-		retry:      &lane{slots: make(chan struct{}, laneWidth)},
 		complaints: rate.Sometimes{Interval: time.Minute},
 	}
 }

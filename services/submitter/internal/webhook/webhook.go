@@ -23,8 +23,6 @@ import (
 // Webhooks are those that the relayers use.
 type Webhooks struct {
 	all map[string]*webhook
-	// started is closed once every webhook has stored where it starts.
-	started chan struct{}
 }
 
 type webhook struct {
@@ -34,11 +32,13 @@ type webhook struct {
 	receiver *receiver
 	metrics  metrics
 	log      *slog.Logger
+	// The lanes outlast a sender, and so remember that the receiver is down.
+	fresh, retry *lane
 }
 
 // New reads the signing keys, and contacts nothing.
 func New(env server.Env) (*Webhooks, error) {
-	w := &Webhooks{all: make(map[string]*webhook), started: make(chan struct{})}
+	w := &Webhooks{all: make(map[string]*webhook)}
 	for _, r := range env.Config.Relayers {
 		n := r.Notification
 		if n == nil {
@@ -50,7 +50,7 @@ func New(env server.Env) (*Webhooks, error) {
 				return nil, fmt.Errorf("notification %q: %w", n.ID, err)
 			}
 			w.all[n.ID] = &webhook{
-				env: env, id: n.ID, receiver: receiver, metrics: newMetrics(env.Metrics, n.ID),
+				env: env, id: n.ID, receiver: receiver, metrics: newMetrics(env.Metrics, n.ID), fresh: newLane(), retry: newLane(),
 				log: env.Log.With("notification", n.ID, "url", config.Redact(n.URL)),
 			}
 		}
@@ -59,18 +59,25 @@ func New(env server.Env) (*Webhooks, error) {
 	return w, nil
 }
 
+// Open stores where each new webhook starts. It would take the events of a request
+// that was accepted sooner for history.
+func (w *Webhooks) Open(ctx context.Context) error {
+	for _, hook := range w.all {
+		if err := hook.start(ctx); err != nil {
+			return fmt.Errorf("start notification %q: %w", hook.id, err)
+		}
+	}
+	return nil
+}
+
 // Run delivers events until ctx ends.
 func (w *Webhooks) Run(ctx context.Context) {
 	var jobs sync.WaitGroup
 	defer jobs.Wait()
 	for _, hook := range w.all {
-		if broker.Persist(ctx, hook.log, "start a webhook", func() error { return hook.start(ctx) }) != nil {
-			return
-		}
 		jobs.Go(func() { hook.measure(ctx) })
 		jobs.Go(func() { hook.env.Leases.Hold(ctx, "webhook."+wire.Token(hook.id), hook.run) })
 	}
-	close(w.started)
 }
 
 func (w *webhook) start(ctx context.Context) error {

@@ -187,3 +187,13 @@ func TestADamagedEventHoldsNothingBack(t *testing.T) {
 	w.receives(w.emit(entry, record.Sent), 1, 2)
 	w.reaches(hook.metrics.dropped, 1)
 }
+
+func TestADamagedCursorIsReplaced(t *testing.T) {
+	w := newWorld(t)
+	_, stop := w.replica()
+	stop()
+	_, err := w.conn.Publish(t.Context(), "baton.webhook.hook.cursor.main", []byte("not protobuf"))
+	require.NoError(t, err)
+	w.replica()
+	w.receives(w.accept("main", 1), 1)
+}
