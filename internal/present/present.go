@@ -23,6 +23,18 @@ const MaxResponse = 3500 << 10
 
 // Transaction returns all of a record, with the data and logs stored beside it.
 func Transaction(ctx context.Context, records *store.Store, tx *record.Record) (*batonv1.Transaction, error) {
+	shown, err := whole(ctx, records, tx)
+	if store.Unreadable(err) && tx.Final() {
+		// Pruning removes the data a moment before the record.
+		if lost, _ := records.Lost(ctx, tx.RelayerId); tx.Position <= lost && lost != 0 {
+			shown, err = Outline(tx), nil
+			shown.Pruned = true
+		}
+	}
+	return shown, err
+}
+
+func whole(ctx context.Context, records *store.Store, tx *record.Record) (*batonv1.Transaction, error) {
 	shown := Outline(tx)
 	if presigned := shown.GetPresigned(); presigned != nil {
 		raw, err := records.Load(ctx, tx.Id, tx.GetPresigned().Raw)
