@@ -3,6 +3,7 @@
 package lease
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"log/slog"
@@ -104,6 +105,12 @@ func (l *Leases) keep(ctx context.Context, kv jetstream.KeyValue, name string, r
 func (l *Leases) renew(ctx context.Context, kv jetstream.KeyValue, name string, revision uint64) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, ttl/2)
 	defer cancel()
-	revision, err := kv.Update(ctx, name, l.holder, revision)
-	return revision, broker.Classify(err)
+	next, err := kv.Update(ctx, name, l.holder, revision)
+	if err = broker.Classify(err); errors.Is(err, broker.ErrConflict) {
+		// A renewal that timed out may have landed all the same.
+		if entry, errGet := kv.Get(ctx, name); errGet == nil && entry.Revision() > revision && bytes.Equal(entry.Value(), l.holder) {
+			return entry.Revision(), nil
+		}
+	}
+	return next, err
 }

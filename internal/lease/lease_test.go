@@ -68,9 +68,10 @@ func TestOneHolderUntilItLetsGo(t *testing.T) {
 
 	first.stop()
 	eventually(t, second.working.Load)
+	watch, err := kv.Watch(t.Context(), "job", jetstream.UpdatesOnly())
+	require.NoError(t, err)
 	second.stop()
-	_, err := kv.Get(t.Context(), "job")
-	assert.ErrorIs(t, err, jetstream.ErrKeyNotFound, "it is released, not left to expire")
+	eventually(t, func() bool { return (<-watch.Updates()).Operation() == jetstream.KeyValueDelete }) // an expiry sends nothing
 }
 
 func TestNamesAreIndependent(t *testing.T) {
@@ -90,6 +91,24 @@ func TestAnOustedHolderStopsAndOutlastsADeadRival(t *testing.T) {
 	require.NoError(t, err)
 	eventually(t, func() bool { return !r.working.Load() })
 	eventually(t, r.working.Load)
+}
+
+func TestARenewalWhoseAnswerWasLostEndsNothing(t *testing.T) {
+	t.Parallel()
+	conn := brokertest.Connect(t)
+	r := compete(t, conn, "job")
+	eventually(t, r.working.Load)
+
+	kv := leases(t, conn)
+	held, err := kv.Get(t.Context(), "job")
+	require.NoError(t, err)
+	unheard, err := kv.Put(t.Context(), "job", held.Value())
+	require.NoError(t, err)
+	eventually(t, func() bool {
+		entry, err := kv.Get(t.Context(), "job")
+		return err == nil && entry.Revision() > unheard+1
+	})
+	assert.EqualValues(t, 1, r.terms.Load())
 }
 
 func TestADeletedBucketComesBack(t *testing.T) {
