@@ -12,42 +12,46 @@ import (
 	"github.com/batonrelay/baton/pkg/batonv1"
 )
 
-// slack is how much of a delay a nak may have spent waiting to be sent, on a busy machine.
-const slack = 900 * time.Millisecond
-
 // pacing reads a transaction's naks one after another.
 type pacing struct {
-	t    *testing.T
+	t    testing.TB
 	tap  *rig.Tap
 	seen int
+	// earliest is when the next check is due if every delay so far was its least. A busy
+	// machine can make anything later than that, but nothing sooner.
+	earliest time.Time
+}
+
+func newPacing(s *rig.Stack, checks ...int) *pacing {
+	const rounding = 10 * time.Millisecond
+	return &pacing{t: s.T, tap: s.Tap(checks...), earliest: time.Now().Add(-rounding)}
 }
 
 func (p *pacing) next() rig.Answer {
 	p.t.Helper()
 	rig.Until(p.t, "the next check", func() bool { return len(p.tap.Answers()) > p.seen })
+	answer := p.tap.Answers()[p.seen]
 	p.seen++
-	answers := p.tap.Answers()
-	if p.seen > 1 {
-		before := answers[p.seen-2]
-		assert.GreaterOrEqual(p.t, answers[p.seen-1].At.Sub(before.At), before.Delay-slack, "a check came early")
-	}
-	return answers[p.seen-1]
+	assert.False(p.t, answer.At.Before(p.earliest), "delivery %d came early", answer.Delivery)
+	return answer
 }
 
-// expect takes the next nak, whose delay must be from least to most seconds.
+// expect takes the next nak, whose delay must be from least to most seconds. It may
+// have spent some of that waiting to be sent.
 func (p *pacing) expect(least, most float64) {
 	p.t.Helper()
 	answer := p.next()
 	require.Equal(p.t, "-NAK", answer.Verb)
-	assert.GreaterOrEqual(p.t, (answer.Delay + slack).Seconds(), least, "delivery %d", answer.Delivery)
+	assert.GreaterOrEqual(p.t, answer.At.Add(answer.Delay).Sub(p.earliest).Seconds(), least, "delivery %d", answer.Delivery)
 	assert.LessOrEqual(p.t, answer.Delay.Seconds(), most, "delivery %d", answer.Delivery)
+	p.earliest = p.earliest.Add(time.Duration(least * float64(time.Second)))
 }
 
 func TestChecksKeepTheIntervalAndBackOffOnlyWhileTheyFail(t *testing.T) {
 	s := start(t, rig.Options{Network: rig.Keys{"status_check_retry_delay_seconds": 2}})
-	p := &pacing{t: t, tap: s.Tap()}
+	p := newPacing(s)
 	tx := s.Send(rig.Payment())
-	p.expect(0, 1) // the initial delay
+	p.expect(1, 1) // the initial delay
 	for range 3 {
 		p.expect(2, 2.2)
 	}
@@ -70,14 +74,16 @@ func TestChecksKeepTheIntervalAndBackOffOnlyWhileTheyFail(t *testing.T) {
 	poller := s.Pollers[0]
 	assert.EqualValues(t, 5, poller.Metric("baton_checks_total", `outcome="not_yet_final"`))
 	assert.EqualValues(t, 2, poller.Metric("baton_checks_total", `outcome="error"`))
+	assert.InDelta(t, 5*2.1, poller.Metric("baton_check_delay_seconds_sum", `outcome="not_yet_final"`), 0.5)
+	assert.InDelta(t, 8.4+12, poller.Metric("baton_check_delay_seconds_sum", `outcome="error"`), 0.4)
 	assert.EqualValues(t, 4+3, poller.Metric("baton_check_attempt_sum", `outcome="error"`), "attempts 3 and 4 failed")
 }
 
 func TestANetworkThatSetsNothingWaits8Then8Then12(t *testing.T) {
 	s := start(t, rig.Options{Network: rig.Keys{"status_check_initial_delay_seconds": nil, "status_check_retry_delay_seconds": nil}})
-	p := &pacing{t: t, tap: s.Tap()}
+	p := newPacing(s)
 	s.Send(rig.Payment())
-	p.expect(7, 8) // the initial delay, which counts from creation
+	p.expect(8, 8) // the initial delay, which counts from creation
 	p.expect(8, 8.8)
 	p.expect(12, 12)
 	p.expect(12, 12)
@@ -90,7 +96,7 @@ func TestTheIntervalIsFixedWhenTheTransactionIsCreated(t *testing.T) {
 	s.WriteConfig()
 	s.Pollers[0].Restart()
 
-	p := &pacing{t: t, tap: s.Tap()}
+	p := newPacing(s)
 	p.next() // it may be the initial delay
 	p.expect(3, 3.3)
 	state, err := s.GetStatusCheck(s.Ctx(), &batonv1.GetStatusCheckRequest{Id: tx.Id})
@@ -106,9 +112,9 @@ func TestThousandsOfWaitingChecksDoNotHoldUpANewOne(t *testing.T) {
 		return s.Pollers[0].Metric("baton_checks_total", `outcome="not_yet_final"`) >= waiting
 	})
 
-	p := &pacing{t: t, tap: s.Tap(waiting + 1)}
+	p := newPacing(s, waiting+1)
 	s.Send(rig.Payment())
-	p.expect(0, 1)
+	p.expect(1, 1)
 	p.expect(100, 110)
 	assert.EqualValues(t, waiting+1, s.Pollers[0].Metric("baton_checks_total"), "none of the others came back first")
 }

@@ -157,6 +157,7 @@ func TestTheSweepRestoresWhatIsRemovedFromTheQueues(t *testing.T) {
 		"purged":         func(s *rig.Stack, stream string) error { return s.Stream(stream).Purge(s.Ctx()) },
 		"stream deleted": func(s *rig.Stack, stream string) error { return s.JetStream().DeleteStream(s.Ctx(), stream) },
 		"consumer deleted": func(s *rig.Stack, stream string) error {
+			rig.Until(s.T, "the consumer", func() bool { return s.Stream(stream).CachedInfo().State.Consumers > 0 })
 			return s.Stream(stream).DeleteConsumer(s.Ctx(), <-s.Stream(stream).ConsumerNames(s.Ctx()).Name())
 		},
 	} {

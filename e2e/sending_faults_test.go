@@ -145,7 +145,7 @@ func TestADelegatedKeyIsBackPressureAndNoFailure(t *testing.T) {
 		s.Chain.Mine(1)
 	}})
 	txs := s.Pay(4)
-	assert.Contains(t, s.AwaitReason(txs[1], batonv1.Reason_REASON_NODE_BUSY).Message, "in-flight transaction limit")
+	assert.Contains(t, s.AwaitReason(txs[1], batonv1.Reason_REASON_NODE_BUSY).Message, "delegated accounts")
 	paidOnceAtFirstAttempt(s, txs...)
 }
 

@@ -73,14 +73,14 @@ func checkUntil(s *rig.Stack, tx *transaction, says string) *transaction {
 func TestSolanaFromSendToFinalized(t *testing.T) {
 	hook := new(webhookReceiver)
 	s := startSolana(t, rig.Options{Prepare: hook.configure})
-	p := &pacing{t: t, tap: s.Tap()}
+	p := newPacing(s.Stack)
 	payment, to := s.node.Payment()
 	tx := s.Submit(solanaRequest("rent", payment))
 	assert.Equal(t, sent, tx.Status)
 	assert.Equal(t, []string{"solana", payment.Signatures[0].String(), s.node.Payer.PublicKey().String(), payment.MustToBase64()},
 		[]string{tx.NetworkType, tx.Hash, tx.GetPresigned().From, tx.GetPresigned().Transaction})
 
-	p.expect(4, 5) // the initial delay
+	p.expect(5, 5) // the initial delay
 	p.expect(5, 5.5)
 	assert.Equal(t, mined, s.Now(tx).Status)
 	assert.Regexp(t, `waiting for +finality: it is in block \d+`, invokeBaton(s.Stack, "tx get", tx.Hash).exits(0).stdout())
@@ -110,13 +110,14 @@ func TestSolanaThatFailsIsRevertedOnlyIfItRan(t *testing.T) {
 		return s.node.Sign(s.node.Blockhash(), []sdk.PrivateKey{s.node.Payer}, transfer)
 	}
 	simulated := s.AwaitReason(s.Submit(solanaRequest("", overdraft())), batonv1.Reason_REASON_REFUSED_BY_NODE)
+	assert.Contains(t, simulated.Message, "Error processing Instruction 0")
 	forced := invokeBaton(s.Stack, "tx send --json --skip-preflight --solana", overdraft().MustToBase64()).exits(0).transaction()
 	checkUntil(s.Stack, forced, "MINED")
 
 	s.node.ExpireBlockhash()
 	s.node.Finalize(120)
 	assert.Contains(t, checkUntil(s.Stack, forced, "REVERTED").GetPresigned().Landing.Error, `{"InstructionError":[0,{"Custom":1}]}`)
-	assert.Contains(t, checkUntil(s.Stack, simulated, "EXPIRED").Message, "Error processing Instruction 0")
+	assert.Contains(t, checkUntil(s.Stack, simulated, "EXPIRED").Message, "its last broadcast met: ")
 }
 
 func TestSolanaIsBroadcastAgainUntilItLands(t *testing.T) {

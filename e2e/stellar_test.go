@@ -65,10 +65,10 @@ func (s stellarStack) relay(e xdr.TransactionEnvelope) *transaction {
 
 func TestStellarFromSendToConfirmed(t *testing.T) {
 	s := startStellar(t, rig.Options{})
-	p := &pacing{t: t, tap: s.Tap()}
+	p := newPacing(s.Stack)
 	payment := s.payment(1)
 	sending := invokeBaton(s.Stack, "tx send --relayer xlm --wait --json --stellar", stellartest.Encode(payment)).prints("SUBMITTED")
-	p.expect(1, 2) // the initial delay
+	p.expect(2, 2) // the initial delay
 	p.expect(2, 2.2)
 	p.expect(3, 3)
 	s.node.Answer("getTransaction", errors.New("database is locked"))

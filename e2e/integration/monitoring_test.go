@@ -63,8 +63,7 @@ func TestPrometheusWatchesAnOutage(t *testing.T) {
 	checkRules(t, p)
 
 	s.Pollers[0].Kill()
-	raised("BatonPollerDown")
-	assert.Empty(t, p.query(`ALERTS{alertname="BatonSubmitterDown"}`))
+	p.await(`ALERTS{alertname="BatonPollerDown"} unless on () ALERTS{alertname="BatonSubmitterDown"}`)
 	s.Submitters[0].Kill()
 	raised("BatonSubmitterDown")
 }
@@ -80,7 +79,7 @@ func checkRules(t *testing.T, p prometheus) {
 		selectors := rule.selectors()
 		assert.NotEmpty(t, selectors, rule.Name)
 		for _, series := range selectors {
-			assert.NotEmpty(t, p.query(series), "%s selects nothing with %s", rule.Name, series)
+			p.await(series)
 		}
 		for _, label := range regexp.MustCompile(`\$labels\.(\w+)`).FindAllStringSubmatch(rule.Annotations["summary"], -1) {
 			assert.Regexp(t, `^\w+ by ?\([^)]*\b`+label[1]+`\b`, rule.Query, "the summary of %s names a label that it lacks", rule.Name)
@@ -108,18 +107,16 @@ func checkDashboard(t *testing.T, p prometheus) {
 		if variable.Type == "query" {
 			source := regexp.MustCompile(`^label_values\((\w+), (\w+)\)$`).FindStringSubmatch(variable.Query)
 			require.NotNil(t, source, variable.Query)
-			p.await(source[1])
-			values = append(values, "$"+variable.Name, p.query(source[1])[0][source[2]])
+			values = append(values, "$"+variable.Name, p.await(source[1])[source[2]])
 		}
 	}
 	require.NotEmpty(t, dashboard.Panels)
 	for _, panel := range dashboard.Panels {
 		assert.Equal(t, panel.Type == "row", len(panel.Targets) == 0, panel.Title)
 		for _, target := range panel.Targets {
-			expression := strings.NewReplacer(values...).Replace(target.Expr)
-			p.await(expression)
+			labels := p.await(strings.NewReplacer(values...).Replace(target.Expr))
 			for _, label := range regexp.MustCompile(`{{(\w+)}}`).FindAllStringSubmatch(target.LegendFormat, -1) {
-				assert.Contains(t, p.query(expression)[0], label[1], "the legend of %q", panel.Title)
+				assert.Contains(t, labels, label[1], "the legend of %q", panel.Title)
 			}
 		}
 	}

@@ -73,9 +73,16 @@ func (p prometheus) query(expression string) (series []map[string]string) {
 	return series
 }
 
-func (p prometheus) await(expression string) {
+// await returns the labels of an expression's first series. One slow scrape hides
+// a target's series, so a single query proves no absence.
+func (p prometheus) await(expression string) map[string]string {
 	p.t.Helper()
-	rig.Until(p.t, expression, func() bool { return len(p.query(expression)) > 0 })
+	var series []map[string]string
+	rig.Until(p.t, expression, func() bool {
+		series = p.query(expression)
+		return len(series) > 0
+	})
+	return series[0]
 }
 
 type alertRule struct {

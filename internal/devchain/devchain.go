@@ -105,6 +105,7 @@ func settings(options Options) *ethconfig.Config {
 	s.NetworkId, s.SyncMode, s.LogNoHistory = ChainID, ethconfig.FullSync, true
 	s.EthDiscoveryURLs, s.SnapDiscoveryURLs = []string{}, []string{}
 	s.Miner.GasCeil, s.Miner.GasPrice = gasLimit, big.NewInt(1)
+	s.Miner.Recommit = time.Minute // after this long it would seal a block half filled
 	s.TxPool.NoLocals, s.TxPool.Journal = true, ""
 	if options.MinTip != nil {
 		s.TxPool.PriceLimit = options.MinTip.Uint64()

@@ -55,6 +55,7 @@ func (f followed) look() lifecycle.Sighting {
 
 func TestEachAnswerToABroadcast(t *testing.T) {
 	node := stellartest.Start(t)
+	node.Close(now)
 	first, rival := follow(t, signed(), node), follow(t, signed(), node)
 	assert.Equal(t, lifecycle.Reply{Answer: record.Answer_ANSWER_ACCEPTED}, first.send(), "PENDING")
 	assert.Equal(t, lifecycle.Reply{Answer: record.Answer_ANSWER_ACCEPTED}, first.send(), "DUPLICATE")
