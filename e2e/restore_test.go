@@ -1,15 +1,21 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"fmt"
+	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/batonrelay/baton/e2e/proxy"
 	"github.com/batonrelay/baton/e2e/rig"
 	"github.com/batonrelay/baton/pkg/batonv1"
 )
@@ -23,7 +29,9 @@ type operator struct {
 }
 
 func newOperator(t *testing.T, options rig.Options) *operator {
-	options.NATS, options.Policies = 1, rig.Keys{"max_in_flight": 1}
+	if options.NATS = 1; options.Policies == nil {
+		options.Policies = rig.Keys{"max_in_flight": 1}
+	}
 	return &operator{start(t, options), t, filepath.Join(t.TempDir(), "backup"), make(map[string]*batonv1.SendTransactionRequest)}
 }
 
@@ -39,7 +47,12 @@ func (o *operator) nats(format string, args ...any) {
 	shell(o.t, "nats --server "+o.NATSURL+" "+fmt.Sprintf(format, args...))
 }
 
-func (o *operator) backUp() { o.nats("stream backup BATON_RECORDS %s --no-progress", o.folder) }
+func (o *operator) backUp() {
+	page, err := os.ReadFile(filepath.Join(rig.Root(), "docs", "backup.md"))
+	require.NoError(o.t, err)
+	script := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(string(page))[1]
+	shell(o.t, "export NATS_URL="+o.NATSURL+"\n"+strings.ReplaceAll(script, "backups/today", o.folder))
+}
 
 func (o *operator) restoreHeld() {
 	services := []*rig.Service{o.Submitters[0], o.Pollers[0]}
@@ -90,6 +103,8 @@ func TestARestoreThatIsBehindTheChainPaysNobodyTwice(t *testing.T) {
 	event, err := feed.Recv()
 	require.NoError(t, err)
 
+	assert.Regexp(t, `lost a lease.*prune`, o.Pollers[0].Log(), "the backup stopped the pruner")
+
 	o.restoreHeld()
 	require.Equal(t, pending, o.pay("unsigned").Status)
 	executed, unmatched := o.reconcile()
@@ -112,6 +127,47 @@ func TestARestoreThatIsBehindTheChainPaysNobodyTwice(t *testing.T) {
 	require.NoError(t, err)
 	_, err = feed.Recv()
 	refused(t, err, codes.OutOfRange, "RESUME_TOKEN_EXPIRED")
+}
+
+func TestABackupTakenWhileTheKeySigns(t *testing.T) {
+	o := newOperator(t, rig.Options{Period: time.Second, Policies: rig.Keys{}})
+	o.Await(o.pay("first"), confirmed)
+	js, ballast := o.JetStream(), make([]byte, 512<<10)
+	_, _ = rand.Read(ballast)
+	for range 100 { // so that copying takes longer than signing
+		_, err := js.Publish(o.Ctx(), "baton.record.blob.ballast", ballast)
+		require.NoError(t, err)
+	}
+	copied := make(chan struct{})
+	go func() {
+		defer close(copied)
+		o.backUp()
+	}()
+	for busy := true; busy; {
+		select {
+		case <-copied:
+			busy = false
+		case <-time.After(20 * time.Millisecond):
+		}
+		o.pay(fmt.Sprint(len(o.requests)))
+	}
+	for name := range o.requests {
+		o.Await(o.pay(name), confirmed)
+	}
+
+	o.restoreHeld()
+	for name := range o.requests {
+		o.pay(name)
+	}
+	response, err := o.RepairNonces(o.Ctx(), &batonv1.RepairNoncesRequest{RelayerId: rig.Relayer})
+	require.NoError(t, err)
+	assert.Positive(t, response.Repairs[0].NextNonce, "the backup has the key's counter")
+	assert.Empty(t, response.Repairs[0].UnmatchedHashes)
+	o.release()
+	o.Await(o.pay("last"), confirmed)
+	for name := range o.requests {
+		assert.Equal(t, 1, o.Paid(o.Await(o.pay(name), confirmed)), name)
+	}
 }
 
 func TestARestoreThatHasForgottenAReplacement(t *testing.T) {
@@ -153,4 +209,43 @@ func TestARestoreMatchesARepeatThatWasGivenAnotherKeyOfThePool(t *testing.T) {
 	executed, _ := o.reconcile()
 	assert.Equal(t, []string{paid.Id}, executed)
 	assert.Equal(t, paid.GetEvm().From, o.Now(paid).GetEvm().From)
+}
+
+func TestARestoreTakesARepeatThatWouldBeRefusedAsANewRequest(t *testing.T) {
+	o := newOperator(t, rig.Options{})
+	o.MineUntil(o.pay("before"), confirmed)
+	o.backUp()
+	claim, until := rig.Request("claim", rig.Payment()), time.Now().Add(15*time.Second)
+	claim.ValidUntil, o.requests["claim"] = timestamppb.New(until), claim
+	paid := o.MineUntil(o.pay("claim"), confirmed)
+
+	o.restoreHeld()
+	o.Proxy.Inject(proxy.On("eth_estimateGas", proxy.Answer(proxy.Refusal("execution reverted: already claimed"))))
+	time.Sleep(time.Until(until))
+	o.pay("claim")
+	unpaid := o.pay("never ran")
+	executed, _ := o.reconcile()
+	assert.Equal(t, []string{paid.Id}, executed)
+	o.release()
+	assert.Equal(t, batonv1.Reason_REASON_SIMULATION_FAILED, o.Await(unpaid, failed).Reason)
+}
+
+func TestARestoreThatHasForgottenACancelAndItsResend(t *testing.T) {
+	o := newOperator(t, rig.Options{})
+	ahead := o.Await(o.pay("ahead"), submitted)
+	older := o.pay("older")
+	o.backUp()
+	require.Equal(t, canceled, cancel(o.Stack, older).Status)
+	o.requests["newer"] = rig.Request("newer", o.requests["older"].GetEvm())
+	o.MineUntil(ahead, confirmed)
+	o.MineUntil(o.pay("newer"), confirmed)
+
+	o.restoreHeld()
+	newer := o.pay("newer")
+	_, err := o.CancelTransaction(o.Ctx(), &batonv1.CancelTransactionRequest{Id: older.Id})
+	require.ErrorContains(t, err, "already CONFIRMED")
+	assert.Equal(t, canceled, cancel(o.Stack, newer).Status)
+	o.release()
+	o.MineUntil(o.pay("after"), confirmed)
+	assert.Equal(t, 1, o.Paid(newer))
 }

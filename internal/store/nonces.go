@@ -55,7 +55,7 @@ func (s *Store) Assign(ctx context.Context, counter Counter, next uint64, change
 	if err != nil {
 		return counter, err
 	}
-	msgs := []*nats.Msg{broker.Supersede(broker.Expect(msg, counter.revision))}
+	var msgs []*nats.Msg
 	offsets := make([]uint64, len(changes))
 	changes = slices.Clone(changes)
 	for i := range changes {
@@ -65,6 +65,10 @@ func (s *Store) Assign(ctx context.Context, counter Counter, next uint64, change
 		}
 		offsets[i], msgs = uint64(len(msgs)), append(msgs, more...)
 	}
+
+	// A backup holds what was stored when it began, less what is removed while it runs,
+	// and may end inside a commit. So the counter comes last, and leaves the old ones to Prune.
+	msgs = append(msgs, broker.Expect(msg, counter.revision))
 
 	first, err := s.committer.StartWithin(ctx, assignPatience, msgs...).Wait()
 	if err != nil {
@@ -78,7 +82,7 @@ func (s *Store) Assign(ctx context.Context, counter Counter, next uint64, change
 	for _, change := range changes {
 		s.Written(change.From.Record, change.To)
 	}
-	return Counter{Key: counter.Key, Next: next, stored: stored, revision: first}, nil
+	return Counter{Key: counter.Key, Next: next, stored: stored, revision: first + uint64(len(msgs)) - 1}, nil
 }
 
 // Advance moves a key's counter up to next, unless it is there already.
@@ -92,6 +96,17 @@ func (s *Store) Advance(ctx context.Context, key record.Key, next uint64) (Count
 			return counter, err
 		}
 	}
+}
+
+// trimCounter removes a counter's writes from before a revision, but never its last.
+func (s *Store) trimCounter(ctx context.Context, key record.Key, before uint64) error {
+	last, err := s.last(ctx, counterSubject(key))
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return s.purge(ctx, last.Subject, jetstream.WithPurgeSequence(min(before, last.Sequence)))
 }
 
 // Claim says which record owns a nonce.

@@ -87,12 +87,19 @@ func (s *Store) pruneBefore(ctx context.Context, cutoff time.Time) (more bool, _
 
 	// Watchers are told of the loss before it happens, and the work is marked done
 	// only after, so a crash between the two repeats it.
+	keys := make(map[record.Key]bool)
 	for _, entry := range due {
 		horizon.Lost[entry.RelayerId] = max(horizon.Lost[entry.RelayerId], entry.Revision)
+		keys[entry.Key()] = true
 	}
 	// The pointers go first, as that needs no write and so makes room in a full store.
 	if err := each(ctx, due, s.dropPointers); err != nil {
 		return false, err
+	}
+	for key := range keys {
+		if err := s.trimCounter(ctx, key, upTo); err != nil {
+			return false, err
+		}
 	}
 	if revision, err = s.saveHorizon(ctx, horizon, revision); err != nil {
 		return false, err

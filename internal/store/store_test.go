@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -121,6 +122,30 @@ func TestStartUpFindsTheLiveRecordsThroughAnyCheckpoint(t *testing.T) {
 	}
 	require.NoError(t, early.Open(t.Context()))
 	assert.Len(t, early.Live().All(), 4, "a second try at opening keeps nothing of the first")
+}
+
+// A backup takes the stream's bounds first, and then whatever is still there.
+func TestSigningRemovesNothingFromABackupAndPruningKeepsTheLastCounter(t *testing.T) {
+	s, ctx := open(t), t.Context()
+	counter, err := s.Counter(ctx, key)
+	require.NoError(t, err)
+	for nonce := range uint64(3) {
+		counter, err = s.Assign(ctx, counter, nonce+1, signed(write(t, s, Entry{}, request(nil)), nonce))
+		require.NoError(t, err)
+	}
+	state, err := s.state(ctx)
+	require.NoError(t, err)
+	assert.Equal(t, state.LastSeq, state.Msgs)
+	assert.Equal(t, state.LastSeq, counter.revision, "no counter comes before its records")
+
+	finish(t, s, write(t, s, Entry{}, request(nil)))
+	_, err = s.pruneBefore(ctx, time.Now())
+	require.NoError(t, err)
+	info, err := s.stream.Info(ctx, jetstream.WithSubjectFilter(counterSubject(key)))
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, info.State.Subjects[counterSubject(key)])
+	_, err = s.Assign(ctx, counter, 4)
+	assert.NoError(t, err)
 }
 
 func TestCatchingUpShowsEveryReplicasRequests(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 // Cancel gives a request up.
 func (in *Intake) Cancel(ctx context.Context, id string) (*record.Record, error) {
 	return in.amend(ctx, id, func(tx *record.Record) (*record.Record, error) {
-		if in.Reconcile != nil && tx.Status == record.Pending {
+		if in.held() && tx.Status == record.Pending {
 			// If that finds it executed, this write loses and the next try is refused.
 			if err := in.Reconcile(ctx, tx); err != nil {
 				return nil, err

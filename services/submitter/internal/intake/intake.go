@@ -64,6 +64,10 @@ func New(env server.Env, relayers *relayer.Set) *Intake {
 	return &Intake{relayers: relayers, store: env.Store, queue: env.Queue, log: env.Log, backlog: newBacklog(env.Store.Live())}
 }
 
+// held reports whether a request may repeat one that ran and was forgotten. It must then be
+// stored for Reconcile to find, and what depends on the moment is judged at its signing.
+func (in *Intake) held() bool { return in.Reconcile != nil }
+
 // Result is a request's transaction, or why it has none.
 type Result struct {
 	Tx  *record.Record
@@ -179,7 +183,7 @@ func (in *Intake) vet(ctx context.Context, it *item, patience time.Time) error {
 	if it.relayer = r; it.request.NetworkType != r.Network.Type {
 		return wrongPayload(r, it.request.NetworkType)
 	}
-	if until := it.request.ValidUntil; until != nil && !until.AsTime().After(time.Now()) {
+	if until := it.request.ValidUntil; until != nil && !until.AsTime().After(time.Now()) && !in.held() {
 		return apierror.Invalid("valid_until", "%s has passed", until.AsTime().Format(time.RFC3339))
 	}
 	if paused, err := in.Paused(ctx, r); err != nil {

@@ -88,6 +88,9 @@ type reconciliation struct {
 func receiverAndValue(to, value []byte) string { return string(value) + "@" + string(to) }
 
 func (r *reconciliation) examine(ctx context.Context, nonce uint64) error {
+	if len(r.key.Line.Signed(nonce, nonce+1, 1)) > 0 {
+		return nil // the backup ended between this record and its claim
+	}
 	if _, err := r.store.Claim(ctx, r.key.Key, nonce); !errors.Is(err, store.ErrNotFound) {
 		return err // with none, an earlier call matched it
 	}
