@@ -156,3 +156,20 @@ groups:
         annotations:
           summary: A replica has no healthy endpoint for {{ $labels.network }}.
           runbook: docs/runbook.md
+
+  - name: baton-webhooks
+    rules:
+      - alert: BatonWebhookBehind
+        expr: max by (notification) (baton_webhook_oldest_seconds) > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook {{ $labels.notification }} has an event that is {{ $value | humanizeDuration }} old.
+          runbook: docs/runbook.md
+
+      - alert: BatonWebhookEventsLost
+        expr: sum by (notification) (increase(baton_webhook_dropped_total[1h]) + increase(baton_webhook_gaps_total[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The webhook {{ $labels.notification }} will never hear of some events.
+          runbook: docs/runbook.md

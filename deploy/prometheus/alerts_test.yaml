@@ -168,3 +168,16 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 13m, exp_samples: []}
       - {expr: *firing, eval_time: 30m, exp_samples: []}
+
+  - name: a webhook falls behind, and then loses an event
+    interval: 1m
+    input_series:
+      - *submitter
+      - *poller
+      - {series: 'baton_webhook_oldest_seconds{notification="w"}', values: '0+60x30 0x29'}
+      - {series: 'baton_webhook_dropped_total{notification="w"}', values: '0x30 1x29'}
+      - {series: 'baton_webhook_gaps_total{notification="w"}', values: '0x60'}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 15m, exp_samples: []}
+      - {expr: *firing, eval_time: 25m, exp_samples: [{labels: '{alertname="BatonWebhookBehind"}', value: 1}]}
+      - {expr: *firing, eval_time: 35m, exp_samples: [{labels: '{alertname="BatonWebhookEventsLost"}', value: 1}]}

@@ -22,7 +22,13 @@ import (
 
 func TestPrometheusWatchesAnOutage(t *testing.T) {
 	t.Parallel()
-	s := rig.Start(t, rig.Options{NATS: 1, Network: rig.Keys{"required_confirmations": 1, "circuit_breaker_consecutive_seconds": 1}})
+	s := rig.Start(t, rig.Options{
+		NATS: 1, Network: rig.Keys{"required_confirmations": 1, "circuit_breaker_consecutive_seconds": 1},
+		Prepare: func(s *rig.Stack) {
+			s.Relayer["notification_id"] = "hook"
+			s.Extra = rig.Keys{"notifications": []rig.Keys{{"id": "hook", "type": "webhook", "url": "http://" + rig.FreeAddr()}}}
+		},
+	})
 	p := scrape(t, s)
 	raised := func(names ...string) {
 		for _, name := range names {
