@@ -42,6 +42,7 @@ func TestCLISendsAmountsCallsAndDeployments(t *testing.T) {
 
 	for want, args := range map[string][]string{
 		"give either an address": {"", "0x6000"},
+		"--request-id is empty":  {to, "--request-id", ""},
 		"--value 1ether":         {to, "1ether"},
 		"takes 2 arguments":      {token, "transfer(address,uint256)", to},
 		"RELAYER_NOT_FOUND":      {to, "--relayer", "other"},
@@ -61,6 +62,7 @@ func TestCLIExplainsAndChangesAWaitingTransaction(t *testing.T) {
 	assert.Empty(t, alone.stderr())
 	assert.Regexp(t, `waiting for .*\nnext check`, invokeBaton(s, "tx get --poller", s.Pollers[0].GRPCAddr, tx.Id).exits(0).stdout())
 	assert.Contains(t, invokeBaton(s, "tx get --poller", rig.FreeAddr(), tx.Id).exits(0).stderr(), "cannot ask the poller")
+	invokeBaton(s, "tx send --request-id slow --value 1 --timeout 1s", tx.GetEvm().To).exits(5)
 	assert.Contains(t, invokeBaton(s, "tx watch --timeout 2s", tx.Id).exits(5).stderr(), "is SUBMITTED, and it goes on")
 
 	invokeBaton(s, "tx bump", tx.Hash).exits(0)

@@ -72,6 +72,8 @@ func TestRESTStoresOnlyWhatIsValid(t *testing.T) {
 		{good, []string{"Sec-Fetch-Site", "cross-site"}, 403, "web pages"},
 		{good, []string{"Host", "rebound.example"}, 403, "rebound.example"},
 		{good, []string{"Idempotency-Key", strings.Repeat("k", 257)}, 400, "^Idempotency-Key: "},
+		{good, []string{"Idempotency-Key", ""}, 400, "^Idempotency-Key: is empty"},
+		{`{"to": "", "value": 1, "data": "0x00"}`, nil, 400, "^to: is empty"},
 		{good, []string{"Idempotency-Key", "caf\xe9"}, 400, "UTF-8"},
 		{good + strings.Repeat(" ", 1<<20), nil, 413, "at most"},
 		{good + good, nil, 400, "not JSON"},

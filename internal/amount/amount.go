@@ -13,7 +13,9 @@ import (
 var (
 	decimal     = regexp.MustCompile(`^((?:\d+|\d*\.\d+)(?:e\d{1,2})?) ?([a-z]*)$`)
 	hexadecimal = regexp.MustCompile(`^0x[0-9a-f]+$`)
-	units       = map[string]int64{"": 1, "wei": 1, "gwei": params.GWei, "ether": params.Ether, "eth": params.Ether}
+	// bareFraction is how people write ether or tokens, even when it is whole.
+	bareFraction = regexp.MustCompile(`^\d*\.\d+$`)
+	units        = map[string]int64{"": 1, "wei": 1, "gwei": params.GWei, "ether": params.Ether, "eth": params.Ether}
 )
 
 // Parse reads 1000, 0x3e8, 1e18, 2gwei or 0.1ether exactly. With no unit it is wei.
@@ -28,8 +30,8 @@ func Parse(text string) (*big.Int, error) {
 	default:
 		return nil, fmt.Errorf("%.80q is not an amount like 1000, 2gwei or 0.1ether", text)
 	}
-	if !wei.IsInt() {
-		return nil, fmt.Errorf("%.80q is not a whole number of wei; is a unit missing, as in 0.1ether?", text)
+	if !wei.IsInt() || bareFraction.MatchString(lower) {
+		return nil, fmt.Errorf("%.80q is a decimal fraction of wei; is a unit missing, as in 0.1ether?", text)
 	}
 	if wei.Num().BitLen() > 256 {
 		return nil, fmt.Errorf("%.80q does not fit in 256 bits", text)

@@ -22,7 +22,7 @@ func TestAmountsAreExact(t *testing.T) {
 }
 
 func TestDoubtfulAmountsAreRefused(t *testing.T) {
-	for _, text := range []string{"", "ether", "-1", "0.1", "1,000", "1_000", "1/2ether", "1btc", "0x", "1e78", "1e999999999", "0.0000000001gwei"} {
+	for _, text := range []string{"", "ether", "-1", "0.1", "1.0", "1,000", "1_000", "1/2ether", "1btc", "0x", "1e78", "1e999999999", "0.0000000001gwei"} {
 		_, err := Parse(text)
 		assert.Error(t, err, text)
 	}

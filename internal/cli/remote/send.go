@@ -81,8 +81,8 @@ type Presigned struct {
 type txSend struct {
 	Payload
 	Presigned
-	Relayer   string `placeholder:"ID" help:"The relayer to send from, if there are several."`
-	RequestID string `name:"request-id" placeholder:"ID" help:"Makes the command safe to run again. The default is a random one."`
+	Relayer   string  `placeholder:"ID" help:"The relayer to send from, if there are several."`
+	RequestID *string `name:"request-id" placeholder:"ID" help:"Makes the command safe to run again. The default is a random one."`
 	// A duration would make each run of the same command another request.
 	ValidUntil  time.Time `placeholder:"TIME" help:"When to give up, as in 2030-01-02T15:04:05Z (default: in 8 hours)."`
 	OrderingKey string    `placeholder:"KEY" help:"Requests with the same value run in the order accepted."`
@@ -114,7 +114,12 @@ func (c *txSend) Run(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	request.RequestId, request.OrderingKey = c.RequestID, c.OrderingKey
+	if c.RequestID != nil {
+		if request.RequestId = *c.RequestID; request.RequestId == "" {
+			return errors.New("--request-id is empty, so a repeat would be paid again")
+		}
+	}
+	request.OrderingKey = c.OrderingKey
 	if !c.ValidUntil.IsZero() {
 		request.ValidUntil = timestamppb.New(c.ValidUntil)
 	}

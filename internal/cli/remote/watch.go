@@ -15,7 +15,7 @@ import (
 // Waiting is the flags of a command that can wait for what it set off.
 type Waiting struct {
 	Wait    bool          `help:"Show progress until the status is final, and exit with a code that tells it."`
-	Timeout time.Duration `placeholder:"DURATION" help:"Stop waiting after this long. The transaction goes on."`
+	Timeout time.Duration `placeholder:"DURATION" help:"Wait, but for no longer than this. The transaction goes on."`
 }
 
 // conclude reports a call's result, after waiting if it was asked to. Judge gives
@@ -26,7 +26,8 @@ func (w Waiting) conclude(ctx context.Context, s *session, tx *batonv1.Transacti
 	} else if err != nil {
 		return err
 	}
-	if w.Wait {
+	wait := w.Wait || w.Timeout != 0
+	if wait {
 		ctx, cancel := within(ctx, w.Timeout)
 		defer cancel()
 		s.note("waiting for %s", tx.Id)
@@ -42,7 +43,7 @@ func (w Waiting) conclude(ctx context.Context, s *session, tx *batonv1.Transacti
 		return exit(exitUnknown, "transaction %s: %w", tx.Id, err)
 	}
 	// A repeated request may be final already, and its failure is no success.
-	if err == nil && (w.Wait || record.IsFinal(tx.Status)) {
+	if err == nil && (wait || record.IsFinal(tx.Status)) {
 		return judge(tx)
 	}
 	return err

@@ -16,7 +16,7 @@ import (
 // TransactionRequest is the body of a send or a replacement. Its amounts stay raw,
 // so that none passes through a float.
 type TransactionRequest struct {
-	To                   string          `json:"to"`
+	To                   *string         `json:"to"`
 	Value                json.RawMessage `json:"value"`
 	Data                 string          `json:"data"`
 	GasLimit             uint64          `json:"gas_limit"`
@@ -43,8 +43,12 @@ func (r TransactionRequest) Translate() (*batonv1.EvmPayload, *timestamppb.Times
 		// Unknown fields are ignored, so a misspelled value would otherwise pay nothing.
 		return nil, nil, apierror.Invalid("value", "required; give 0 to send no funds")
 	}
+	to := cmp.Or(r.To, new(string))
+	if r.To != nil && *to == "" {
+		return nil, nil, apierror.Invalid("to", "is empty; leave it out to deploy a contract")
+	}
 	return &batonv1.EvmPayload{
-		To: r.To, Value: value, Data: r.Data, GasLimit: r.GasLimit,
+		To: *to, Value: value, Data: r.Data, GasLimit: r.GasLimit,
 		Speed: speed, GasPrice: price, MaxFeePerGas: fee, MaxPriorityFeePerGas: tip,
 	}, validUntil, nil
 }

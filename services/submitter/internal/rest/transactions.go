@@ -2,6 +2,7 @@ package rest
 
 import (
 	"net/http"
+	"slices"
 	"strconv"
 
 	"google.golang.org/protobuf/proto"
@@ -40,6 +41,9 @@ func (a *API) send(r *http.Request) (any, error) {
 	payload, validUntil, err := a.decodePayload(r)
 	if err != nil {
 		return nil, err
+	}
+	if slices.Contains(r.Header.Values(idempotencyKey), "") {
+		return nil, apierror.Invalid("request_id", "is empty, so a repeat would be paid again")
 	}
 	return show(a.transactions.SendTransaction(r.Context(), &batonv1.SendTransactionRequest{
 		RelayerId: r.PathValue("relayer"), RequestId: r.Header.Get(idempotencyKey), ValidUntil: validUntil,
