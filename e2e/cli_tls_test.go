@@ -18,7 +18,7 @@ import (
 )
 
 // selfSignedPEM writes one file with a loopback certificate and its key, to serve
-// as authority, server and client.
+// as authority, server and client. It has a byte order mark, as some editors leave.
 func selfSignedPEM(t *testing.T) string {
 	public, private, err := ed25519.GenerateKey(nil)
 	require.NoError(t, err)
@@ -30,7 +30,7 @@ func selfSignedPEM(t *testing.T) string {
 	require.NoError(t, err)
 	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 	path := filepath.Join(t.TempDir(), "both.pem")
-	require.NoError(t, os.WriteFile(path, text, 0o600))
+	require.NoError(t, os.WriteFile(path, append([]byte("\ufeff"), text...), 0o600))
 	return path
 }
 

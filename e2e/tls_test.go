@@ -133,9 +133,13 @@ func TestNATSWithCredentialsAndMutualTLS(t *testing.T) {
 	nats.Stop()
 	nats.Start()
 
+	authority, err := os.ReadFile(server.cert)
+	require.NoError(t, err)
+	marked := filepath.Join(dir, "marked.pem")
+	require.NoError(t, os.WriteFile(marked, append([]byte("\ufeff"), authority...), 0o600))
 	for _, service := range services {
 		require.Zero(t, service.Stop())
-		service.Args = append(service.Args, "--nats-creds", creds, "--nats-tls-ca", server.cert, "--nats-tls-cert", client.cert, "--nats-tls-key", client.key)
+		service.Args = append(service.Args, "--nats-creds", creds, "--nats-tls-ca", marked, "--nats-tls-cert", client.cert, "--nats-tls-key", client.key)
 		service.Start()
 		service.AwaitReady()
 	}

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"io"
 	"log/slog"
 	"os"
@@ -8,6 +10,8 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/nats-io/nats.go"
+
+	"github.com/batonrelay/baton/internal/config"
 )
 
 // Flags are those of every command that runs a service.
@@ -44,11 +48,18 @@ func (f NATSFlags) options() (options []nats.Option) {
 	if f.NATSCreds != "" {
 		options = append(options, nats.UserCredentials(f.NATSCreds))
 	}
+	var (
+		authorities nats.RootCAsHandler
+		pair        nats.TLSCertHandler
+	)
 	if f.NATSTLSCA != "" {
-		options = append(options, nats.RootCAs(f.NATSTLSCA))
+		authorities = func() (*x509.CertPool, error) { return config.ReadAuthorities(f.NATSTLSCA) }
 	}
 	if f.NATSTLSCert != "" {
-		options = append(options, nats.ClientCert(f.NATSTLSCert, f.NATSTLSKey))
+		pair = func() (tls.Certificate, error) { return config.ReadKeyPair(f.NATSTLSCert, f.NATSTLSKey) }
+	}
+	if authorities != nil || pair != nil {
+		options = append(options, nats.ClientTLSConfig(pair, authorities))
 	}
 	return options
 }

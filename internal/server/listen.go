@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -70,26 +69,14 @@ func newTLSFiles(flags Flags, log *slog.Logger) (_ *tlsFiles, err error) {
 }
 
 func (f *tlsFiles) load() (*tls.Config, error) {
-	chain, err := config.ReadText(f.flags.TLSCert)
-	if err != nil {
-		return nil, fmt.Errorf("--tls-cert %s: %w", f.flags.TLSCert, err)
-	}
-	key, err := config.ReadText(f.flags.TLSKey)
-	if err != nil {
-		return nil, fmt.Errorf("--tls-key: %w", err)
-	}
-	pair, err := tls.X509KeyPair(chain, key)
+	pair, err := config.ReadKeyPair(f.flags.TLSCert, f.flags.TLSKey)
 	if err != nil {
 		return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 	}
 	loaded := &tls.Config{Certificates: []tls.Certificate{pair}}
-	if path := f.flags.TLSClientCA; path != "" {
-		authorities, err := config.ReadText(path)
-		if err != nil {
-			return nil, fmt.Errorf("--tls-client-ca %s: %w", path, err)
-		}
-		if loaded.ClientCAs = x509.NewCertPool(); !loaded.ClientCAs.AppendCertsFromPEM(authorities) {
-			return nil, fmt.Errorf("--tls-client-ca %s: it holds no PEM certificate", path)
+	if f.flags.TLSClientCA != "" {
+		if loaded.ClientCAs, err = config.ReadAuthorities(f.flags.TLSClientCA); err != nil {
+			return nil, fmt.Errorf("--tls-client-ca: %w", err)
 		}
 	}
 	return loaded, nil

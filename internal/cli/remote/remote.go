@@ -4,14 +4,13 @@ package remote
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/pkg/batonv1"
 	"github.com/batonrelay/baton/pkg/client"
 )
@@ -65,22 +64,18 @@ func (c *Connection) dial(target string, options ...client.Option) (*client.Clie
 	if strings.HasPrefix(target, "http://") || strings.HasPrefix(target, "https://") {
 		return nil, fmt.Errorf("%q is a URL: give the gRPC port as HOST:PORT, with --server-tls for TLS", target)
 	}
-	return client.New(target, append(options, client.WithAPIKey(strings.TrimSpace(c.APIKey)))...)
+	return client.New(target, append(options, client.WithAPIKey(c.APIKey))...)
 }
 
-func (c *Connection) loadTLS() (*tls.Config, error) {
+func (c *Connection) loadTLS() (_ *tls.Config, err error) {
 	settings := new(tls.Config)
 	if c.ServerCA != "" {
-		authorities, err := os.ReadFile(c.ServerCA)
-		if err != nil {
+		if settings.RootCAs, err = config.ReadAuthorities(c.ServerCA); err != nil {
 			return nil, fmt.Errorf("--server-ca: %w", err)
-		}
-		if settings.RootCAs = x509.NewCertPool(); !settings.RootCAs.AppendCertsFromPEM(authorities) {
-			return nil, fmt.Errorf("--server-ca: %s holds no PEM certificate", c.ServerCA)
 		}
 	}
 	if c.ClientCert != "" {
-		pair, err := tls.LoadX509KeyPair(c.ClientCert, c.ClientKey)
+		pair, err := config.ReadKeyPair(c.ClientCert, c.ClientKey)
 		if err != nil {
 			return nil, fmt.Errorf("--client-cert and --client-key: %w", err)
 		}
