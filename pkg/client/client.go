@@ -7,6 +7,7 @@ package client
 import (
 	"context"
 	"crypto/tls"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -36,7 +37,7 @@ type Option func(*settings)
 
 // WithAPIKey sends a bearer key with each call, with or without TLS. An empty key sends none.
 func WithAPIKey(key string) Option {
-	if key == "" {
+	if key = strings.TrimSpace(key); key == "" {
 		return WithDialOptions()
 	}
 	return WithDialOptions(grpc.WithPerRPCCredentials(bearer(key)))

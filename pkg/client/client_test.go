@@ -114,6 +114,16 @@ func TestOnlyConfirmedIsSuccess(t *testing.T) {
 	assert.Same(t, tx, outcome.Transaction)
 }
 
+func TestAStatusFromALaterReleaseIsNoLeaveToSendAgain(t *testing.T) {
+	_, err := (&server{ends: 99}).connect(t).Wait(t.Context(), "tx")
+	assert.True(t, failure(t, err).MayHaveApplied)
+}
+
+func TestAKeyAsItIsReadFromAFile(t *testing.T) {
+	_, err := new(server).connect(t, client.WithAPIKey("secret\r\n")).Send(t.Context(), nil)
+	assert.NoError(t, err)
+}
+
 func TestAnAbandonedWaitSaysThatTheRequestGoesOn(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()

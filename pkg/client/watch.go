@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 
@@ -15,9 +16,9 @@ import (
 // resumeHeader holds a token for where a feed began.
 const resumeHeader = "baton-resume-token"
 
-// Wait returns a transaction once it is final, with an [*OutcomeError] unless it
-// is CONFIRMED. With an [*Error] it returns the last state that it saw, if any,
-// and the transaction goes on.
+// Wait returns a transaction once it is final, with an [*OutcomeError] if it
+// had no effect. With an [*Error] it returns the last state that it saw, if any,
+// and the outcome is unknown.
 func (c *Client) Wait(ctx context.Context, id string) (last *batonv1.Transaction, _ error) {
 	for tx, err := range c.Watch(ctx, id) {
 		if err != nil {
@@ -25,10 +26,16 @@ func (c *Client) Wait(ctx context.Context, id string) (last *batonv1.Transaction
 		}
 		last = tx
 	}
-	if last.GetStatus() != batonv1.TransactionStatus_TRANSACTION_STATUS_CONFIRMED {
+	switch last.GetStatus() {
+	case batonv1.TransactionStatus_TRANSACTION_STATUS_CONFIRMED:
+		return last, nil
+	case batonv1.TransactionStatus_TRANSACTION_STATUS_REVERTED, batonv1.TransactionStatus_TRANSACTION_STATUS_FAILED,
+		batonv1.TransactionStatus_TRANSACTION_STATUS_CANCELED, batonv1.TransactionStatus_TRANSACTION_STATUS_EXPIRED:
 		return last, &OutcomeError{Transaction: last}
+	default:
+		message := fmt.Sprintf("transaction %s ended with status %d, which this client does not know", id, last.GetStatus())
+		return last, &Error{Code: codes.Unknown, Message: message, MayHaveApplied: true, RequestID: last.GetRequestId()}
 	}
-	return last, nil
 }
 
 // Watch yields a transaction's present state and then each new one, and ends after
