@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
 
+	"github.com/batonrelay/baton/internal/cli/remote"
 	"github.com/batonrelay/baton/internal/wire"
 )
 
@@ -54,6 +55,6 @@ func translate(r io.Reader, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(w, "%s\n", text)
+	_, err = fmt.Fprintf(remote.Escaping{Writer: w}, "%s\n", text)
 	return err
 }

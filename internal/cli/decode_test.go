@@ -39,6 +39,14 @@ func TestTranslateTakesAnUnstampedMessageForACheck(t *testing.T) {
 	assert.JSONEq(t, `{"transaction_id": "a"}`, out.String())
 }
 
+func TestTranslateGivesATerminalNothingToObey(t *testing.T) {
+	msg, err := wire.Encode("subject", &record.Record{RequestId: "\x1b\u009b\u202e"})
+	require.NoError(t, err)
+	var out strings.Builder
+	require.NoError(t, translate(bytes.NewReader(msg.Data), &out))
+	assert.Contains(t, out.String(), `"\u001b\u009b\u202e"`)
+}
+
 func TestTranslateSaysWhyItCannot(t *testing.T) {
 	stamped := func(format uint32, name string) []byte {
 		data, err := proto.Marshal(&wire.Stamp{Format: format, Type: name})

@@ -119,7 +119,7 @@ func escape(text string) string {
 }
 
 // Escaping passes on lines of text with nothing that a terminal would obey. It is
-// for standard error, where errors quote servers, chains and arguments.
+// for output that quotes servers, chains and callers.
 type Escaping struct{ io.Writer }
 
 func (e Escaping) Write(text []byte) (int, error) {
