@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -155,7 +157,10 @@ func TestAKeysRateAndStreamsAreLimited(t *testing.T) {
 	for range 100 {
 		requests = append(requests, new(batonv1.SendTransactionRequest))
 	}
-	_, err := s.BatchSendTransactions(as(s, "slow"), &batonv1.BatchSendTransactionsRequest{Requests: requests})
+	_, err := s.BatchSendTransactions(as(s, "slow"), &batonv1.BatchSendTransactionsRequest{Requests: slices.Repeat(requests, 11)})
+	refused(t, err, codes.InvalidArgument, "INVALID_ARGUMENT")
+	time.Sleep(time.Second) // a refused batch costs one request
+	_, err = s.BatchSendTransactions(as(s, "slow"), &batonv1.BatchSendTransactionsRequest{Requests: requests})
 	require.NoError(t, err)
 	_, err = s.ListRelayers(as(s, "slow"), new(batonv1.ListRelayersRequest))
 	refused(t, err, codes.ResourceExhausted, "RATE_LIMITED")

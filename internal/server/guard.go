@@ -45,11 +45,14 @@ func (s *Server) admit(ctx context.Context, method string) (context.Context, err
 	return ctx, nil
 }
 
+// maxBatch is the limit in the proto file. A batch above it is about to be refused.
+const maxBatch = 1000
+
 // authorize checks whatever relayer or transaction a request names. Methods that
 // find their own, by a hash, in a batch or in a list, check those themselves.
 func (s *Server) authorize(ctx context.Context, request any) error {
 	caller, cost := access.From(ctx), 1
-	if batch, ok := request.(*batonv1.BatchSendTransactionsRequest); ok {
+	if batch, ok := request.(*batonv1.BatchSendTransactionsRequest); ok && len(batch.Requests) <= maxBatch {
 		cost = len(batch.Requests)
 	}
 	if err := caller.Charge(cost); err != nil || !caller.Limited() {
