@@ -110,6 +110,7 @@ func BenchmarkPending(b *testing.B) {
 		backlog, arrivals int
 	}{
 		{"10,000", rig.Options{}, 10_000, 0},
+		{"1,000 and 1,000 more a second, two pollers", rig.Options{Pollers: 2}, 1000, 1000},
 		{"10,000 and 1,000 more a second, two pollers", rig.Options{Pollers: 2}, 10_000, 1000},
 		{"10,000, three NATS nodes", rig.Options{NATS: 3}, 10_000, 0},
 		{"50,000", rig.Options{}, 50_000, 0},
