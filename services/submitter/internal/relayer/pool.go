@@ -35,7 +35,7 @@ func (r *Relayer) Choose(orderingKey string, arriving func(*Key) int) *Key {
 }
 
 // keyFor goes by a hash and not by load, so that replicas agree without asking
-// each other. Live requests keep their key through a change to the pool.
+// each other. Live requests keep their key once all have the same, changed pool.
 func (r *Relayer) keyFor(orderingKey string) *Key {
 	if i := slices.IndexFunc(r.Keys, func(key *Key) bool { return key.Line.Orders(orderingKey) }); i >= 0 {
 		return r.Keys[i]
