@@ -60,6 +60,17 @@ func TestBackPressureKeepsThePlaceInLineAndThePrice(t *testing.T) {
 	}
 }
 
+func TestAnOutageOfSendsDoesNotCompoundTheFee(t *testing.T) {
+	s := newStory(t, everySecond)
+	s.chain.refusal = &lifecycle.Reply{Answer: record.Answer_ANSWER_AMBIGUOUS, Words: "403 Forbidden"}
+	s.send("a")
+
+	s.pass(time.Hour)
+	require.Len(t, s.attempts("a"), 4)
+	s.chain.refusal = nil
+	s.confirms("a")
+}
+
 func TestARejectedPayloadMakesWayForThoseBehindIt(t *testing.T) {
 	s := newStory(t, everySecond)
 	s.chain.refusal = &rejected

@@ -19,6 +19,9 @@ const (
 	// maxQuickReprices is how many refusals in a row are answered at once. After
 	// that, a node that refuses everything raises the fee only once a window.
 	maxQuickReprices = 3
+	// maxBlindBumps is how often the fee is raised on an answer that is not understood,
+	// in case it means "too cheap".
+	maxBlindBumps = 3
 )
 
 // Standing is where a key stands on its chain.
@@ -82,6 +85,17 @@ func refusedAsCheap(tx *record.Record) bool {
 		refusals++
 	}
 	return 0 < refusals && refusals <= maxQuickReprices && !exhausted(tx)
+}
+
+// unanswered counts the latest attempts whose last broadcast got no clear answer.
+func unanswered(tx *record.Record) (count int) {
+	for _, attempt := range slices.Backward(tx.GetEvm().Attempts) {
+		if attempt.Answer != record.Answer_ANSWER_AMBIGUOUS {
+			break
+		}
+		count++
+	}
+	return count
 }
 
 func exhausted(tx *record.Record) bool {
@@ -157,6 +171,8 @@ func wantsNewAttempt(tx *record.Record, c Conditions, rules Rules) bool {
 		return false // an earlier nonce, or the sequencer, is what it waits for
 	case offer.Answer == record.Answer_ANSWER_BUSY, offer.Answer == record.Answer_ANSWER_INSUFFICIENT_FUNDS:
 		return false
+	case unanswered(tx) > maxBlindBumps:
+		return false // an outage of sends would compound the fee for nothing
 	case c.Dropped && offer.Accepted && !offer.Resent:
 		return false // once: a pool that drops it again wants more
 	default:
