@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -121,6 +122,43 @@ func TestBatchesShrinkToAProvidersLimit(t *testing.T) {
 			assert.Equal(t, want, arrived)
 			assert.Equal(t, 2, refusals, "of 10 and of 5, and then the limit is remembered")
 		})
+	}
+}
+
+func TestARateLimitIsNotTakenForABatchLimit(t *testing.T) {
+	t.Parallel()
+	p, txs := newProvider(t, nil), slices.Repeat(oneTx, 10)
+	p.answer("eth_sendRawTransaction", common.Hash{1})
+	chain := dial(t, testNetwork(), p.first())
+	chain.Send(t.Context(), oneTx)
+	p.intercept(func(w http.ResponseWriter, _ []request) bool {
+		return json.NewEncoder(w).Encode(map[string]any{"jsonrpc": "2.0", "error": overLimit}) == nil
+	})
+	require.Equal(t, record.Answer_ANSWER_AMBIGUOUS, chain.Send(t.Context(), txs)[0].Answer)
+
+	sizes := make(chan int, len(txs))
+	p.intercept(func(_ http.ResponseWriter, calls []request) bool {
+		if calls[0].Method == "eth_sendRawTransaction" {
+			sizes <- len(calls)
+		}
+		return false
+	})
+	chain.Send(t.Context(), txs)
+	assert.Equal(t, len(txs), <-sizes)
+}
+
+func TestANodesErrorInsideHTTP400IsItsAnswer(t *testing.T) {
+	t.Parallel()
+	p := newProvider(t, nil)
+	p.intercept(func(w http.ResponseWriter, calls []request) bool {
+		if calls[0].Method != "eth_sendRawTransaction" {
+			return false
+		}
+		w.WriteHeader(http.StatusBadRequest)
+		return json.NewEncoder(w).Encode(map[string]any{"jsonrpc": "2.0", "error": refusal("nonce too low")}) == nil
+	})
+	for _, reply := range dial(t, testNetwork(), p.first()).Send(t.Context(), slices.Repeat(oneTx, 2)) {
+		assert.Equal(t, record.Answer_ANSWER_NONCE_TOO_LOW, reply.Answer)
 	}
 }
 

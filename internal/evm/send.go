@@ -29,6 +29,7 @@ var answers = []struct {
 		"nonce too high", "nonce too far in future", "noncegap", "nonce is too distant", "gapped-nonce",
 		"txpool is full", "account limit exceeded", "sub-pool is full", "spammer", "in-flight transaction limit reached",
 		"sequencer temporarily not available", "please retry transaction",
+		"authority already reserved", "future transaction tries to replace pending",
 		"address already reserved", "out of capacity", // a key has blob transactions or others in the pool, never both
 	}},
 	{record.Answer_ANSWER_REPLACEMENT_UNDERPRICED, []string{
@@ -40,7 +41,7 @@ var answers = []struct {
 	{record.Answer_ANSWER_INSUFFICIENT_FUNDS, []string{"insufficient funds", "insufficientfunds", "cost exceeds account balance"}},
 	{record.Answer_ANSWER_REJECTED, []string{
 		"intrinsic gas", "intrinsicgas", "floor data gas", "exceeds block gas limit", "gas limit too high", "gas limit is too high",
-		"gas limit reached", "gaslimitexceeded", "oversized data", "max initcode size",
+		"transaction gas limit", "gas limit reached", "gaslimitexceeded", "oversized data", "max initcode size",
 		"exceeds the configured cap", "fee cap exceeded", "transaction type not supported",
 		"blob limit exceeded", "kzg verification error", "sidecar",
 	}},

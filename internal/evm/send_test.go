@@ -37,6 +37,7 @@ func TestEveryClientsWordsHaveTheirKind(t *testing.T) {
 			"nonce too high", "nonce too far in future", "NonceGap", "Transaction nonce is too distant from current sender nonce",
 			"txpool is full", "account limit exceeded", "pending sub-pool is full", "spammer",
 			"in-flight transaction limit reached for delegated accounts", "sequencer temporarily not available", "please retry transaction",
+			"authority already reserved", "future transaction tries to replace pending",
 		},
 		record.Answer_ANSWER_REPLACEMENT_UNDERPRICED: {
 			"replacement transaction underpriced", "INTERNAL_ERROR: could not replace existing tx", "ReplacementNotAllowed",
@@ -54,6 +55,7 @@ func TestEveryClientsWordsHaveTheirKind(t *testing.T) {
 			"intrinsic gas too low", "exceeds block gas limit", "transaction gas limit too high", "intrinsic gas too high", "IntrinsicGas",
 			"gas limit is too high", "gas limit reached", "GasLimitExceeded", "Intrinsic gas exceeds gas limit",
 			"Transaction gas limit exceeds block gas limit", "oversized data",
+			"exceeds maximum per-transaction gas limit", "exceeds max transaction gas limit",
 			"tx fee (2.00 ether) exceeds the configured cap (1.00 ether)", "Transaction fee cap exceeded",
 		},
 		record.Answer_ANSWER_AMBIGUOUS: {

@@ -22,15 +22,19 @@ const (
 // Batch makes calls in order, in batches as large as the endpoint takes. Each
 // call gets its own error; the returned one means that the rest were not made.
 func (e *Endpoint) Batch(ctx context.Context, calls []rpc.BatchElem) error {
-	for len(calls) > 0 {
-		part := calls[:min(len(calls), e.batchSize())]
-		err := e.sendBatch(ctx, part)
-		if len(part) > 1 && refusesBatch(err, part) {
-			e.limitBatches(len(part) / 2)
+	for size, shrunk := e.batchSize(), false; len(calls) > 0; {
+		part := calls[:min(len(calls), size)]
+		switch err := e.sendBatch(ctx, part); {
+		case len(part) > 1 && refusesBatch(err, part):
+			size, shrunk = len(part)/2, true
 			continue
-		}
-		if err != nil {
+		case err != nil:
 			return err
+		case shrunk && RateLimited(part[0].Error):
+			return part[0].Error // which is what the larger ones met
+		case shrunk:
+			e.limitBatches(size)
+			shrunk = false
 		}
 		calls = calls[len(part):]
 	}

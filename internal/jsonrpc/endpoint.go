@@ -147,6 +147,7 @@ func (e *Endpoint) call(ctx context.Context, reply any, method string, args ...a
 	} else {
 		err = e.rpc.CallContext(ctx, reply, method, args...)
 	}
+	err = unwrapped(err)
 	e.count(method, err)
 	return e.scrub(err)
 }

@@ -2,6 +2,7 @@ package jsonrpc
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"net/url"
@@ -27,6 +28,27 @@ type Verdict struct{ Err error }
 
 func (v Verdict) Error() string { return v.Err.Error() }
 func (v Verdict) Unwrap() error { return v.Err }
+
+// nodeError is an rpc.Error.
+type nodeError struct {
+	Code    int
+	Message string
+	Data    any
+}
+
+func (e *nodeError) Error() string  { return e.Message }
+func (e *nodeError) ErrorCode() int { return e.Code }
+func (e *nodeError) ErrorData() any { return e.Data }
+
+// unwrapped returns the node's own error, where a provider has sent it as HTTP 400.
+func unwrapped(err error) error {
+	var envelope struct{ Error *nodeError }
+	if failure, ok := errors.AsType[rpc.HTTPError](err); ok && failure.StatusCode == http.StatusBadRequest &&
+		json.Unmarshal(failure.Body, &envelope) == nil && envelope.Error != nil && envelope.Error.Message != "" {
+		return envelope.Error
+	}
+	return err
+}
 
 // scrubbed is an error whose text is safe to log and store.
 type scrubbed struct {

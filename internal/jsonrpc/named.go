@@ -22,15 +22,6 @@ func byName(args []any) (params any, ok bool) {
 	return named.Params, ok
 }
 
-// nodeError is an rpc.Error.
-type nodeError struct {
-	Code    int
-	Message string
-}
-
-func (e *nodeError) Error() string  { return e.Message }
-func (e *nodeError) ErrorCode() int { return e.Code }
-
 // post fails in the ways that go-ethereum's client does.
 func (e *Endpoint) post(ctx context.Context, reply any, method string, params any) error {
 	body, err := json.Marshal(map[string]any{"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
