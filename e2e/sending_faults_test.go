@@ -206,6 +206,16 @@ func TestANoopIsEstimatedToo(t *testing.T) {
 	assert.EqualValues(t, 110_000, s.AwaitAttempt(tx, 2).GetEvm().Attempts[1].GasLimit)
 }
 
+func TestOnArbitrumARequestThatWaitedIsEstimatedAgain(t *testing.T) {
+	s := start(t, rig.Options{Network: rig.Keys{"tags": []string{"arbitrum-based"}}, Policies: rig.Keys{"max_in_flight": 1}})
+	s.Await(s.Send(rig.Payment()), submitted)
+	estimated, given := s.Send(rig.Payment()), s.Pay(1)[0]
+	s.Proxy.Inject(proxy.On("eth_estimateGas", proxy.Answer(proxy.Result("0x186a0"))))
+	time.Sleep(5 * time.Second)
+	assert.EqualValues(t, 110_000, s.MineUntil(estimated, confirmed).GetEvm().GasLimit)
+	assert.EqualValues(t, 21_000, s.MineUntil(given, confirmed).GetEvm().GasLimit)
+}
+
 func TestAGasLimitSkipsASimulationThatAnUnminedRequestWouldFail(t *testing.T) {
 	s := start(t, rig.Options{})
 	s.Proxy.Inject(proxy.On("eth_estimateGas", proxy.Answer(proxy.Refusal("execution reverted: allowance; nonce too low"))))

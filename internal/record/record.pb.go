@@ -756,8 +756,10 @@ type Payload struct {
 	// The hash that each of its authorizations signs, and the signature's R.
 	Authorizations [][]byte `protobuf:"bytes,9,rep,name=authorizations,proto3" json:"authorizations,omitempty"`
 	// The RLP of its EIP-4844 sidecar, and that one's versioned hashes.
-	Sidecar       *Blob    `protobuf:"bytes,10,opt,name=sidecar,proto3" json:"sidecar,omitempty"`
-	BlobHashes    [][]byte `protobuf:"bytes,11,rep,name=blob_hashes,json=blobHashes,proto3" json:"blob_hashes,omitempty"`
+	Sidecar    *Blob    `protobuf:"bytes,10,opt,name=sidecar,proto3" json:"sidecar,omitempty"`
+	BlobHashes [][]byte `protobuf:"bytes,11,rep,name=blob_hashes,json=blobHashes,proto3" json:"blob_hashes,omitempty"`
+	// True if gas_limit was estimated when the payload was accepted.
+	GasEstimated  bool `protobuf:"varint,12,opt,name=gas_estimated,json=gasEstimated,proto3" json:"gas_estimated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -867,6 +869,13 @@ func (x *Payload) GetBlobHashes() [][]byte {
 		return x.BlobHashes
 	}
 	return nil
+}
+
+func (x *Payload) GetGasEstimated() bool {
+	if x != nil {
+		return x.GasEstimated
+	}
+	return false
 }
 
 // A legacy price has its gas price in both amounts, which is how pools compare it.
@@ -2220,7 +2229,7 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\x04hint\x18\a \x01(\v2\x13.baton.v1.NonceHintR\x04hint\x12%\n" +
 	"\x0ebump_requested\x18\b \x01(\bR\rbumpRequested\x12\x18\n" +
 	"\areorged\x18\t \x01(\bR\areorgedB\b\n" +
-	"\x06_nonce\"\xf9\x02\n" +
+	"\x06_nonce\"\x9e\x03\n" +
 	"\aPayload\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\fR\x02to\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\"\n" +
@@ -2234,7 +2243,8 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\asidecar\x18\n" +
 	" \x01(\v2\x0e.baton.v1.BlobR\asidecar\x12\x1f\n" +
 	"\vblob_hashes\x18\v \x03(\fR\n" +
-	"blobHashes\"Q\n" +
+	"blobHashes\x12#\n" +
+	"\rgas_estimated\x18\f \x01(\bR\fgasEstimated\"Q\n" +
 	"\x05Price\x12\x16\n" +
 	"\x06legacy\x18\x01 \x01(\bR\x06legacy\x12\x17\n" +
 	"\afee_cap\x18\x02 \x01(\fR\x06feeCap\x12\x17\n" +

@@ -40,6 +40,7 @@ func simulate(ctx context.Context, key *relayer.Key, payload *record.Payload) (e
 		return nil
 	}
 	payload.GasLimit, err = key.GasFor(ctx, callOf(payload))
+	payload.GasEstimated = err == nil
 	if revert, ok := errors.AsType[evm.Revert](err); ok {
 		refusal := apierror.WouldRevert.New("the call would fail: %v", revert).With("revert_reason", revert.Reason)
 		if len(revert.Data) > 0 && key.Relayer.Policies.IncludeRevertData {

@@ -18,6 +18,10 @@ import (
 // that is not understood before the request fails, and frees the line.
 const simulationPatience = 5 * time.Minute
 
+// estimateAge is how long an estimate holds on a sequencer such as Arbitrum's, where
+// the cost of L1 data is part of the gas.
+const estimateAge = 5 * time.Second
+
 // take returns a request signed at the turn's next nonce, or ended.
 func (a *assigner) take(ctx context.Context, t *turn, tx *record.Record) (*record.Record, error) {
 	if expired := lifecycle.Expire(tx, time.Now()); expired != nil {
@@ -39,6 +43,9 @@ func (a *assigner) take(ctx context.Context, t *turn, tx *record.Record) (*recor
 		if attempt.GasLimit, err = a.key.GasFor(ctx, call); err != nil {
 			return a.unsimulated(tx, err)
 		}
+	} else if tx.LatestPayload().GasEstimated && t.rules.FirstComeFirstServed && record.Since(tx.CreatedAt, time.Now()) > estimateAge {
+		again, _ := a.key.GasFor(ctx, call) // failing that, the old one stands
+		attempt.GasLimit = max(attempt.GasLimit, again)
 	}
 	cost, err := a.afford(ctx, t, call, attempt)
 	if limit := t.view.GasLimit(); err != nil && 0 < limit && limit < attempt.GasLimit {
