@@ -151,6 +151,20 @@ func TestAFullStoreRefusesAndThenRecovers(t *testing.T) {
 	paidOnceAtFirstAttempt(s, s.Submit(request), before)
 }
 
+func TestACounterThatMissedItsCommitGivesNoNonceTwice(t *testing.T) {
+	s := start(t, rig.Options{})
+	first, second := s.Await(s.Send(rig.Payment()), submitted), s.Await(s.Send(rig.Payment()), submitted)
+	records := s.Stream("BATON_RECORDS")
+	for _, subject := range []string{"baton.record.counter.>", "baton.record.nonce.>"} {
+		last, err := records.GetLastMsgForSubject(s.Ctx(), subject)
+		require.NoError(t, err)
+		require.NoError(t, records.DeleteMsg(s.Ctx(), last.Sequence))
+	}
+	third := s.Await(s.Send(rig.Payment()), submitted)
+	assert.EqualValues(t, 2, third.GetEvm().GetNonce())
+	paidOnceAtFirstAttempt(s, first, second, third)
+}
+
 func TestTheSweepRestoresWhatIsRemovedFromTheQueues(t *testing.T) {
 	t.Parallel()
 	for name, damage := range map[string]func(s *rig.Stack, stream string) error{

@@ -20,6 +20,8 @@ const (
 	maxWindow = 64 << 10
 	// maxExamined bounds the messages that one call reads when few records match.
 	maxExamined = 80_000
+	// windowCost is what a window's consumer counts for, so that empty ones end a call too.
+	windowCost = 1000
 )
 
 // Query selects a page of records.
@@ -77,7 +79,13 @@ func (s *Store) listLive(q Query) []Entry {
 func (s *Store) listStream(ctx context.Context, q Query) (page []Entry, next uint64, err error) {
 	excluded := make(map[string]bool)
 	upTo := q.Before - 1
-	for width, examined := uint64(minWindow), 0; upTo > 0 && len(page) <= q.Limit; width = min(2*width, maxWindow) {
+	first, err := s.first(ctx, txFilter(q.RelayerID))
+	if errors.Is(err, ErrNotFound) {
+		return nil, 0, nil
+	} else if err != nil {
+		return nil, 0, err
+	}
+	for width, examined := uint64(minWindow), 0; upTo >= first && len(page) <= q.Limit; width = min(2*width, maxWindow) {
 		if examined >= maxExamined {
 			return page, upTo + 1, nil
 		}
@@ -97,7 +105,7 @@ func (s *Store) listStream(ctx context.Context, q Query) (page []Entry, next uin
 		if err != nil {
 			return nil, 0, err
 		}
-		upTo = window.after
+		upTo, examined = window.after, examined+windowCost
 
 		slices.Reverse(ids)
 		ids = slices.DeleteFunc(ids, func(id string) bool { return excluded[id] })

@@ -59,11 +59,11 @@ func (s *Store) Assign(ctx context.Context, counter Counter, next uint64, change
 	offsets := make([]uint64, len(changes))
 	changes = slices.Clone(changes)
 	for i := range changes {
-		more, err := changes[i].messages()
+		more, own, err := changes[i].messages()
 		if err != nil {
 			return counter, err
 		}
-		offsets[i], msgs = uint64(len(msgs)), append(msgs, more...)
+		offsets[i], msgs = uint64(len(msgs))+own, append(msgs, more...)
 	}
 
 	// A backup holds what was stored when it began, less what is removed while it runs,

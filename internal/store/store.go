@@ -30,6 +30,8 @@ var recordsStream = jetstream.StreamConfig{
 	AllowAtomicPublish: true,
 	AllowRollup:        true,
 	AllowMsgTTL:        true,
+	// Each feed and each read of a span has one, and the server's default is 1,000.
+	MaxConsumers: 100_000,
 	// If an operator sets a size limit, refuse new writes rather than drop records.
 	Discard: jetstream.DiscardNew,
 }
@@ -153,6 +155,19 @@ func (s *Store) last(ctx context.Context, subject string) (*jetstream.RawStreamM
 		return nil, ErrNotFound
 	}
 	return msg, broker.Classify(err)
+}
+
+// first returns the sequence of the oldest message under a filter.
+func (s *Store) first(ctx context.Context, filter string) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, broker.Timeout)
+	defer cancel()
+	msg, err := s.stream.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(filter))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return 0, ErrNotFound
+	} else if err != nil {
+		return 0, broker.Classify(err)
+	}
+	return msg.Sequence, nil
 }
 
 // state reads the stream's bounds. It takes a handle of its own, since reading

@@ -148,6 +148,31 @@ func TestSigningRemovesNothingFromABackupAndPruningKeepsTheLastCounter(t *testin
 	assert.NoError(t, err)
 }
 
+func TestAListOnAnOldStreamIsBounded(t *testing.T) {
+	t.Parallel()
+	conn, old := brokertest.Connect(t), recordsStream
+	old.FirstSeq = 1 << 40
+	_, err := conn.EnsureStream(t.Context(), old)
+	require.NoError(t, err)
+	s := replica(t, conn)
+	write(t, s, Entry{}, request(nil))
+
+	for relayerID, want := range map[string]int{"r": 1, "quiet": 0} {
+		page, next, err := s.List(t.Context(), Query{RelayerID: relayerID, Limit: 5})
+		require.NoError(t, err)
+		assert.Len(t, page, want)
+		assert.Zero(t, next)
+	}
+}
+
+func TestARecordComesAfterItsData(t *testing.T) {
+	s := open(t)
+	entry := write(t, s, Entry{}, request(make([]byte, 2*chunkSize)))
+	end, err := s.End(t.Context())
+	require.NoError(t, err)
+	assert.Equal(t, []uint64{3, 3}, []uint64{entry.Revision, end.Sequence})
+}
+
 func TestCatchingUpShowsEveryReplicasRequests(t *testing.T) {
 	s := open(t)
 	require.NoError(t, s.CatchUp(t.Context()), "with nothing stored")

@@ -49,17 +49,17 @@ func (s *Store) Start(ctx context.Context, change Change) (wait func() (Entry, e
 }
 
 func (s *Store) start(ctx context.Context, patience time.Duration, change Change) (wait func() (Entry, error)) {
-	msgs, err := change.messages()
+	msgs, own, err := change.messages()
 	if err != nil {
 		return func() (Entry, error) { return Entry{}, err }
 	}
 	commit := s.committer.StartWithin(ctx, patience, msgs...)
 	return func() (Entry, error) {
-		revision, err := commit.Wait()
+		first, err := commit.Wait()
 		if err != nil {
 			return Entry{}, err
 		}
-		entry := Entry{Record: change.To, Revision: revision}
+		entry := Entry{Record: change.To, Revision: first + own}
 		s.live.learn(entry)
 		s.Written(change.From.Record, change.To)
 		return entry, nil
@@ -84,15 +84,16 @@ func (s *Store) Modify(ctx context.Context, entry Entry, edit func(*record.Recor
 	}
 }
 
-// messages returns the record's own message, then all that must commit with it.
-// It leaves To as it will be stored.
-func (c *Change) messages() ([]*nats.Msg, error) {
+// messages returns all that must commit together, and the index of the record's own. A
+// backup, or a server that runs out of room, may cut a commit short, so the record's
+// data comes before it. It leaves To as it will be stored.
+func (c *Change) messages() (_ []*nats.Msg, own uint64, _ error) {
 	c.To.Position = c.From.Position()
 	var chunks []*nats.Msg
 	c.To, chunks = spill(c.To)
 	msg, err := wire.Encode(txSubject(c.To.Id), c.To)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	msg.Header.Set(statusHeader, record.StatusName(c.To.Status))
 	if c.To.Sequence != c.From.GetSequence() {
@@ -101,12 +102,12 @@ func (c *Change) messages() ([]*nats.Msg, error) {
 	if c.Spending != nil {
 		spent, err := c.Spending.message()
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		chunks = append(chunks, spent)
 	}
 	pointers, err := c.pointers()
-	return slices.Concat([]*nats.Msg{broker.Expect(msg, c.From.Revision)}, pointers, chunks), err
+	return slices.Concat(chunks, []*nats.Msg{broker.Expect(msg, c.From.Revision)}, pointers), uint64(len(chunks)), err
 }
 
 // pointers index the nonce or identity, and the hashes, that the change adds.

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"math"
 	"math/big"
 
 	"golang.org/x/sync/errgroup"
@@ -52,6 +53,9 @@ func (a *assigner) begin(ctx context.Context) (*turn, error) {
 	}
 	a.ledger.settle(t.mined)
 	t.next, err = a.firstFree(ctx, t.mined)
+	for _, entry := range a.key.Line.Signed(t.next, math.MaxUint64, math.MaxInt) {
+		t.next = entry.Nonce() + 1 // a commit was cut short of its counter
+	}
 	return t, unreachable(err)
 }
 
