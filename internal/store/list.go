@@ -79,18 +79,14 @@ func (s *Store) listLive(q Query) []Entry {
 func (s *Store) listStream(ctx context.Context, q Query) (page []Entry, next uint64, err error) {
 	excluded := make(map[string]bool)
 	upTo := q.Before - 1
-	first, err := s.first(ctx, txFilter(q.RelayerID))
-	if errors.Is(err, ErrNotFound) {
-		return nil, 0, nil
-	} else if err != nil {
-		return nil, 0, err
-	}
-	for width, examined := uint64(minWindow), 0; upTo >= first && len(page) <= q.Limit; width = min(2*width, maxWindow) {
+	var first uint64 // the oldest write that could match, once it is known
+	for width, examined := uint64(minWindow), 0; upTo >= max(first, 1) && len(page) <= q.Limit; width = min(2*width, maxWindow) {
 		if examined >= maxExamined {
 			return page, upTo + 1, nil
 		}
 		window := span{filter: txFilter(q.RelayerID), after: upTo - min(upTo, width), upTo: upTo, headersOnly: true}
 		var ids []string
+		before := examined
 		err := s.scan(ctx, window, func(msg jetstream.Msg, _ uint64) error {
 			examined++
 			id, header := idOf(msg.Subject()), msg.Headers()
@@ -104,6 +100,13 @@ func (s *Store) listStream(ctx context.Context, q Query) (page []Entry, next uin
 		})
 		if err != nil {
 			return nil, 0, err
+		}
+		if examined == before && first == 0 { // only now, since it searches every subject
+			if first, err = s.first(ctx, window.filter); errors.Is(err, ErrNotFound) {
+				break
+			} else if err != nil {
+				return nil, 0, err
+			}
 		}
 		upTo, examined = window.after, examined+windowCost
 
