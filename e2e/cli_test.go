@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"os"
-	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -138,9 +136,7 @@ func TestCLIControlsRelayersAndEscapesText(t *testing.T) {
 
 func TestCLICommandsInTheDocsRun(t *testing.T) {
 	s := start(t, rig.Options{Period: time.Second})
-	page, err := os.ReadFile(filepath.Join(rig.Root(), "docs", "cli.md"))
-	require.NoError(t, err)
-	script := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(string(page))[1]
+	script := firstScript(t, "cli.md")
 	out := shell(t, "export BATON_SERVER="+s.Submitters[0].GRPCAddr+"\n"+strings.ReplaceAll(script, "dev", rig.Relayer))
 	assert.Regexp(t, `(?s)status +CONFIRMED.*ATTEMPT.*"request_id":"rent".*BALANCE`, out)
 }

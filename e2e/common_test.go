@@ -1,7 +1,10 @@
 package e2e
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -85,6 +88,14 @@ func list(s *rig.Stack, statuses ...batonv1.TransactionStatus) (txs []*transacti
 			return txs
 		}
 	}
+}
+
+// firstScript returns the first shell block of a page in docs/.
+func firstScript(t *testing.T, page string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(rig.Root(), "docs", page))
+	require.NoError(t, err)
+	return regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(string(text))[1]
 }
 
 // shell runs a command line with bin/ on its path, and returns what it printed.

@@ -3,9 +3,7 @@ package e2e
 import (
 	"crypto/rand"
 	"fmt"
-	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -48,9 +46,7 @@ func (o *operator) nats(format string, args ...any) {
 }
 
 func (o *operator) backUp() {
-	page, err := os.ReadFile(filepath.Join(rig.Root(), "docs", "backup.md"))
-	require.NoError(o.t, err)
-	script := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(string(page))[1]
+	script := firstScript(o.t, "backup.md")
 	shell(o.t, "export NATS_URL="+o.NATSURL+"\n"+strings.ReplaceAll(script, "backups/today", o.folder))
 }
 
