@@ -19,8 +19,10 @@ func (in *Intake) vetCall(ctx context.Context, it *item, patience time.Time) (er
 	if err := r.Allow(it.request.Payload, callOf(it.request.Payload)); err != nil {
 		return err
 	}
-	if err := in.withinLimit(ctx, r, record.Wei(it.request.Payload.Value)); err != nil && !in.held() {
-		return err
+	if !in.held() {
+		if err := in.withinLimit(ctx, r, record.Wei(it.request.Payload.Value)); err != nil {
+			return err
+		}
 	}
 	if it.place, err = in.backlog.reserve(r, it.request.OrderingKey); err != nil || in.held() {
 		return err
