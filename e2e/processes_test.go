@@ -111,6 +111,24 @@ func TestANATSRestartIsUnavailableAndThenRecovers(t *testing.T) {
 	paidOnceAtFirstAttempt(s, persist(s, request), before)
 }
 
+// A paused consumer is what a stuck NATS replica looks like: heartbeats, and no messages.
+func TestAServiceThatIsGivenNoMoreRecordsReadsThemAgain(t *testing.T) {
+	s := start(t, rig.Options{Submitters: 1})
+	records := s.Stream("BATON_RECORDS")
+	rig.Until(t, "both services to follow the records", func() bool {
+		paused := 0
+		for name := range records.ConsumerNames(s.Ctx()).Name() {
+			if _, err := records.PauseConsumer(s.Ctx(), name, time.Now().Add(time.Hour)); err == nil {
+				paused++
+			}
+		}
+		return paused >= 2
+	})
+	tx := persist(s, rig.Request("", rig.Payment()))
+	rig.Until(t, "it to be paid", func() bool { s.Chain.Mine(1); return s.Paid(tx) == 1 })
+	assert.Contains(t, s.Submitters[0].Log(), "a replica has stopped delivering")
+}
+
 func TestChecksComeBackAfterNATSRestarts(t *testing.T) {
 	s := start(t, rig.Options{NATS: 1})
 	js, txs := s.JetStream(), s.Pay(20)

@@ -4,19 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/batonrelay/baton/internal/clock"
 )
 
 const (
-	readPrefetch     = 1024
-	watchdogInterval = 2 * time.Second
+	readPrefetch = 1024
 	// A read that finds only replicas which are behind gives up after maxStalls tries.
 	maxStalls  = 20
 	stallPause = 50 * time.Millisecond
@@ -26,6 +21,7 @@ var (
 	// ErrCaughtUp ends a read from inside its handler.
 	ErrCaughtUp = errors.New("caught up")
 	errLost     = fmt.Errorf("%w: a delivery was lost", ErrUnavailable)
+	errStalled  = fmt.Errorf("%w: a replica has stopped delivering", ErrUnavailable)
 	errBehind   = fmt.Errorf("%w: its replicas are behind", ErrUnavailable)
 )
 
@@ -40,7 +36,7 @@ type Span struct {
 }
 
 // Scan passes a span's messages to handle in order, with none left out. If one
-// is lost on the way it fails, and the caller goes on from the last it saw.
+// is lost or held back it fails, and the caller goes on from the last it saw.
 func (s *Stream) Scan(ctx context.Context, sp Span, handle func(msg *Message) error) error {
 	for stalls := 0; ; stalls++ {
 		from, ended := sp.After, false
@@ -80,13 +76,13 @@ func (s *Stream) scanReplica(ctx context.Context, sp Span, handle func(msg *Mess
 
 	ctx, stop := context.WithCancelCause(ctx)
 	var (
-		progress progress
-		watching sync.WaitGroup
+		progress  progress
+		delivered uint64
+		watching  sync.WaitGroup
 	)
 	defer watching.Wait()
 	defer stop(nil)
-	name := consumer.CachedInfo().Name
-	watching.Go(func() { stop(s.watchdog(ctx, name, &progress)) })
+	watching.Go(func() { stop(s.watchdog(ctx, sp, &progress)) })
 
 	err = Consume(ctx, consumer, readPrefetch, func(msg jetstream.Msg) error {
 		meta, err := msg.Metadata()
@@ -95,7 +91,7 @@ func (s *Stream) scanReplica(ctx context.Context, sp Span, handle func(msg *Mess
 		}
 		progress.handling.Store(true)
 		defer progress.handling.Store(false)
-		if meta.Sequence.Consumer != progress.delivered.Add(1) {
+		if delivered++; meta.Sequence.Consumer != delivered {
 			return errLost
 		}
 		if sp.UpTo != 0 && meta.Sequence.Stream > sp.UpTo {
@@ -105,42 +101,19 @@ func (s *Stream) scanReplica(ctx context.Context, sp Span, handle func(msg *Mess
 		if err := errors.Join(ctx.Err(), handle(stored)); err != nil {
 			return err
 		}
+		progress.handled.Store(stored.Sequence)
 		if sp.UpTo != 0 && meta.NumPending == 0 {
 			return ErrCaughtUp
 		}
 		return nil
 	})
-	if errors.Is(err, ErrCaughtUp) {
+	switch verdict := context.Cause(ctx); {
+	case errors.Is(err, ErrCaughtUp), errors.Is(verdict, ErrCaughtUp) && errors.Is(err, context.Canceled):
 		return nil
-	}
-	if errors.Is(context.Cause(ctx), errLost) {
-		return errLost
-	}
-	return err
-}
-
-type progress struct {
-	delivered atomic.Uint64
-	handling  atomic.Bool
-}
-
-// watchdog returns when a consumer has sent something that never came. A gap shows
-// that only once more comes, which on a quiet stream may be never.
-func (s *Stream) watchdog(ctx context.Context, name string, p *progress) error {
-	for sent, had := uint64(0), uint64(0); ; {
-		if !clock.Sleep(ctx, watchdogInterval) {
-			return nil
-		}
-		has := p.delivered.Load()
-		if has == had && !p.handling.Load() {
-			if has < sent {
-				return errLost
-			}
-			if consumer, err := s.Handle.Consumer(ctx, name); err == nil {
-				sent = consumer.CachedInfo().Delivered.Consumer
-			}
-		}
-		had = has
+	case errors.Is(verdict, errStalled):
+		return errStalled
+	default:
+		return err
 	}
 }
 
@@ -165,61 +138,4 @@ func (s *Stream) temporaryConsumer(ctx context.Context, sp Span) (_ jetstream.Co
 		defer cancel()
 		_ = s.Handle.DeleteConsumer(ctx, consumer.CachedInfo().Name) // or else it expires
 	}, nil
-}
-
-const (
-	// heartbeat sets how soon a consumer that has gone quiet is noticed: after two.
-	heartbeat  = time.Second
-	retryPause = 500 * time.Millisecond
-)
-
-// Consume passes a consumer's messages to handle, one at a time, until ctx ends
-// or something fails. It holds at most prefetch messages that handle has not seen.
-// When ctx ends, those are still passed on, so that handle can give them back.
-func Consume(ctx context.Context, consumer jetstream.Consumer, prefetch int, handle func(jetstream.Msg) error) error {
-	msgs, err := consumer.Messages(jetstream.PullMaxMessages(prefetch), jetstream.PullHeartbeat(heartbeat))
-	if err != nil {
-		return Classify(err)
-	}
-	defer msgs.Stop()
-	defer context.AfterFunc(ctx, func() {
-		msgs.Drain()
-		// Draining needs the server, which may be away.
-		time.AfterFunc(heartbeat, msgs.Stop)
-	})()
-	for {
-		msg, err := msgs.Next()
-		if ctx.Err() != nil && err != nil {
-			return ctx.Err()
-		} else if err != nil {
-			return Classify(err)
-		}
-		if err := handle(msg); err != nil {
-			return err
-		}
-	}
-}
-
-// Persist runs step until it succeeds, ctx ends, or it fails with one of the
-// fatal errors. It logs a failure when it differs from the one before.
-func Persist(ctx context.Context, log *slog.Logger, what string, step func() error, fatal ...error) error {
-	var previous string
-	for {
-		err := step()
-		if err == nil || ctx.Err() != nil {
-			return ctx.Err()
-		}
-		for _, kind := range fatal {
-			if errors.Is(err, kind) {
-				return err
-			}
-		}
-		if err.Error() != previous {
-			previous = err.Error()
-			log.Warn("cannot "+what+"; retrying", "error", err)
-		}
-		if !clock.Sleep(ctx, retryPause) {
-			return ctx.Err()
-		}
-	}
 }

@@ -1,0 +1,68 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/batonrelay/baton/internal/clock"
+)
+
+const (
+	// heartbeat sets how soon a consumer that has gone quiet is noticed: after two.
+	heartbeat  = time.Second
+	retryPause = 500 * time.Millisecond
+)
+
+// Consume passes a consumer's messages to handle, one at a time, until ctx ends
+// or something fails. It holds at most prefetch messages that handle has not seen.
+// When ctx ends, those are still passed on, so that handle can give them back.
+func Consume(ctx context.Context, consumer jetstream.Consumer, prefetch int, handle func(jetstream.Msg) error) error {
+	msgs, err := consumer.Messages(jetstream.PullMaxMessages(prefetch), jetstream.PullHeartbeat(heartbeat))
+	if err != nil {
+		return Classify(err)
+	}
+	defer msgs.Stop()
+	defer context.AfterFunc(ctx, msgs.Drain)()
+	// Draining needs the server, which may be away, and Stop does not end it.
+	draining, cancel := clock.Linger(ctx, heartbeat)
+	defer cancel()
+	for until := jetstream.NextContext(draining); ; {
+		msg, err := msgs.Next(until)
+		if ctx.Err() != nil && err != nil {
+			return ctx.Err()
+		} else if err != nil {
+			return Classify(err)
+		}
+		if err := handle(msg); err != nil {
+			return err
+		}
+	}
+}
+
+// Persist runs step until it succeeds, ctx ends, or it fails with one of the
+// fatal errors. It logs a failure when it differs from the one before.
+func Persist(ctx context.Context, log *slog.Logger, what string, step func() error, fatal ...error) error {
+	var previous string
+	for {
+		err := step()
+		if err == nil || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		for _, kind := range fatal {
+			if errors.Is(err, kind) {
+				return err
+			}
+		}
+		if err.Error() != previous {
+			previous = err.Error()
+			log.Warn("cannot "+what+"; retrying", "error", err)
+		}
+		if !clock.Sleep(ctx, retryPause) {
+			return ctx.Err()
+		}
+	}
+}
