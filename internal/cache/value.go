@@ -7,9 +7,13 @@ import (
 	"time"
 )
 
-// minFailureAge is the least time for which a failed read is shared, so that
-// something broken is not hammered.
-const minFailureAge = 250 * time.Millisecond
+const (
+	// minFailureAge is the least time for which a failed read is shared, so that
+	// something broken is not hammered.
+	minFailureAge = 250 * time.Millisecond
+	// maxReadTime ends a read that hangs, which every later caller would otherwise join.
+	maxReadTime = 2 * time.Minute
+)
 
 // Value holds the result of the latest read. Its zero value is ready to use.
 type Value[T any] struct {
@@ -17,8 +21,7 @@ type Value[T any] struct {
 	last *reading[T]
 }
 
-// Read fetches a value. It outlives a caller that gives up, so it needs a
-// timeout of its own.
+// Read fetches a value. It outlives a caller that gives up.
 type Read[T any] func(context.Context) (T, error)
 
 type reading[T any] struct {
@@ -73,7 +76,9 @@ func (v *Value[T]) join(ctx context.Context, read Read[T], usable func(*reading[
 	v.last = r
 	go func() {
 		defer close(r.done)
-		r.value, r.err = read(context.WithoutCancel(ctx))
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxReadTime)
+		defer cancel()
+		r.value, r.err = read(ctx)
 		r.ended = time.Now()
 	}()
 	return r

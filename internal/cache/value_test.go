@@ -78,6 +78,22 @@ func TestAReadOutlivesTheCallerThatBeganIt(t *testing.T) {
 	})
 }
 
+func TestAReadThatHangsDoesNotHoldLaterCallersForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var v cache.Value[int64]
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := v.Get(ctx, 0, func(ctx context.Context) (int64, error) {
+			<-ctx.Done()
+			return 0, ctx.Err()
+		})
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+
+		time.Sleep(3 * time.Minute)
+		assert.EqualValues(t, 1, value(v.Get(t.Context(), 0, counting(0, nil))))
+	})
+}
+
 func TestRefreshesShareTheReadAfterTheOneUnderWay(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var v cache.Value[int64]
