@@ -25,7 +25,11 @@ const (
 	firstTurnSize = 32
 	// quietLoad is the most live records of a key whose reads are most of what it costs.
 	quietLoad = 16
+	// maxConflicts is how many plans in a row may lose to another writer before that is reported.
+	maxConflicts = 8
 )
+
+var errConflicts = errors.New("its writes keep conflicting")
 
 // blockedPace is how often a line that cannot move is looked at again.
 var blockedPace = retry.Backoff{Start: 50 * time.Millisecond, Cap: 2 * time.Second}
@@ -38,6 +42,9 @@ type Assign struct {
 	justRepaired bool
 	// waits counts the steps in a row that moved nothing.
 	waits int
+	// conflicts counts the plans that lost to another writer, and complaint is the last failure logged, since the line moved.
+	conflicts int
+	complaint string
 	// turnSize is the most requests that the next turn reads about.
 	turnSize int
 	// debts holds what this task has signed and has not seen mined.
@@ -94,16 +101,16 @@ func (t *turn) run() {
 	if t.Last.Conflict || t.Last.Err != nil {
 		t.reviewAt, t.justRepaired = time.Time{}, false
 		if moving || !t.Last.Conflict {
-			t.wait(t.Last.Err)
+			t.wait(t.failure())
 			return
 		}
 	} else if moving {
-		t.waits, t.turnSize = 0, max(2*len(t.Last.Stored), firstTurnSize)
+		t.moved(max(2*len(t.Last.Stored), firstTurnSize))
 	}
 
 	switch empty := len(t.Line.Queued(1)) == 0; {
 	case empty && !t.Line.NeedsReview():
-		t.waits, t.turnSize = 0, 0
+		t.moved(0)
 		t.waitForChange(idleWait)
 		return
 	case empty && t.now.Before(t.reviewAt):
@@ -126,6 +133,22 @@ func (t *turn) run() {
 		t.waits++
 		t.plan.Wait = blockedPace.Delay(t.waits/fullSlowdown, 0)
 	}
+}
+
+// moved forgets what held the line up.
+func (t *turn) moved(turnSize int) {
+	t.waits, t.conflicts, t.complaint, t.turnSize = 0, 0, "", turnSize
+}
+
+// failure returns why the last plan failed, or nil for a conflict that is likely to pass.
+func (t *turn) failure() error {
+	if t.Last.Err != nil {
+		return t.Last.Err
+	}
+	if t.conflicts++; t.conflicts >= maxConflicts {
+		return errConflicts
+	}
+	return nil
 }
 
 // move signs, parks or ends the first requests in line, until something stops it.
@@ -157,7 +180,8 @@ func (t *turn) wait(cause error) {
 	if blocker, ok := errors.AsType[Blocked](cause); ok {
 		t.turnSize = 1
 		t.explain(blocker)
-	} else if cause != nil && t.waits == 0 {
+	} else if cause != nil && cause.Error() != t.complaint {
+		t.complaint = cause.Error()
 		t.log(slog.LevelWarn, "cannot sign", "error", cause)
 	}
 	t.plan.Wait = blockedPace.Delay(t.waits, 0)

@@ -42,7 +42,8 @@ type history struct {
 	chainErr, gasErr error
 	signerErr        error
 	// asked counts the questions, by type.
-	asked map[string]int
+	asked  map[string]int
+	logged []string
 }
 
 func newHistory(t *testing.T, task Task) *history {
@@ -139,6 +140,9 @@ func (h *history) plan() (plan Plan) {
 func (h *history) step() string {
 	plan, did := h.plan(), []string(nil)
 	h.task, h.last = plan.Next, Outcome{}
+	for _, note := range plan.Log {
+		h.logged = append(h.logged, fmt.Sprint(note.Message, note.Attrs))
+	}
 	if plan.Rewind != nil {
 		h.counter, did = plan.Rewind.To, append(did, fmt.Sprint("rewind to ", plan.Rewind.To))
 	}

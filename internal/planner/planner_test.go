@@ -90,6 +90,24 @@ func TestOutagesAreExplainedAndCostOneTryAtATime(t *testing.T) {
 	h.expect("a PENDING CHAIN_UNAVAILABLE, b PENDING CHAIN_UNAVAILABLE, wait 200ms")
 }
 
+func TestALineThatCannotMoveSaysSoOnceForEachCause(t *testing.T) {
+	h := newHistory(t, Assign{})
+	h.accept("a")
+	h.signerErr = errors.New("so that nothing is stored")
+	fail := func(times int, outcome Outcome) {
+		for range times {
+			h.expect("sign a at 0 for 21")
+			h.last = outcome
+			h.step()
+		}
+	}
+	fail(maxConflicts-1, Outcome{Conflict: true})
+	require.Empty(t, h.logged)
+	fail(3, Outcome{Err: errors.New("timeout")})
+	fail(3, Outcome{Conflict: true})
+	require.Equal(t, []string{"cannot sign[error timeout]", "cannot sign[error its writes keep conflicting]"}, h.logged)
+}
+
 func TestALookalikeIsParkedWithItsOrderingKeyWhileOthersPass(t *testing.T) {
 	h := newHistory(t, Assign{})
 	found := lifecycle.NewUnexplained(key, 0, &lifecycle.Spender{Call: &lifecycle.Call{To: []byte{1}, Data: []byte("a")}}, time.Time{})

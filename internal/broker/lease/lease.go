@@ -7,12 +7,14 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/time/rate"
 
 	"github.com/batonrelay/baton/internal/broker"
 	"github.com/batonrelay/baton/internal/clock"
@@ -29,16 +31,17 @@ const (
 
 // Leases hands out the leases of one process.
 type Leases struct {
-	conn   *broker.Conn
-	holder []byte
-	log    *slog.Logger
-	full   atomic.Bool
-	turns  sync.Map
+	conn       *broker.Conn
+	holder     []byte
+	log        *slog.Logger
+	full       atomic.Bool
+	turns      sync.Map
+	complaints rate.Sometimes
 }
 
 // New returns the leases of a new holder.
 func New(conn *broker.Conn, log *slog.Logger) *Leases {
-	return &Leases{conn: conn, holder: []byte(uuid.NewString()), log: log}
+	return &Leases{conn: conn, holder: []byte(uuid.NewString()), log: log, complaints: rate.Sometimes{Interval: time.Minute}}
 }
 
 // Hold runs job whenever this process holds the named lease, until ctx ends. The
@@ -49,7 +52,7 @@ func (l *Leases) Hold(ctx context.Context, name string, job func(context.Context
 		if kv, revision, err := l.acquire(ctx, name); err == nil {
 			l.keep(ctx, kv, name, revision, job)
 		} else if !errors.Is(err, jetstream.ErrKeyExists) && ctx.Err() == nil {
-			l.log.Debug("cannot take a lease", "lease", name, "error", err)
+			l.complaints.Do(func() { l.log.Warn("cannot take a lease", "lease", name, "error", err) })
 		}
 		clock.Sleep(ctx, pace)
 	}
@@ -155,11 +158,23 @@ func AnyHeld(ctx context.Context, conn *broker.Conn) (bool, error) {
 		return false, err
 	}
 	for deadline := time.Now().Add(ttl + 2*pace); time.Now().Before(deadline); time.Sleep(pace / 4) {
-		if _, err := kv.Keys(ctx); errors.Is(err, jetstream.ErrNoKeysFound) {
-			return false, nil
-		} else if err != nil {
+		if held, err := anyHeldNow(ctx, conn, kv); !held || err != nil {
 			return false, err
 		}
 	}
 	return true, nil
+}
+
+// anyHeldNow avoids kv.Keys, which never returns if the last key expires as it begins.
+func anyHeldNow(ctx context.Context, conn *broker.Conn, kv jetstream.KeyValue) (bool, error) {
+	state, err := broker.NewStream(conn, jetstream.StreamConfig{Name: stream}).State(ctx, ">")
+	if err != nil {
+		return false, err
+	}
+	for subject := range state.Subjects {
+		if _, err := kv.Get(ctx, strings.TrimPrefix(subject, "$KV."+bucket+".")); !errors.Is(err, jetstream.ErrKeyNotFound) {
+			return true, err
+		}
+	}
+	return false, nil
 }

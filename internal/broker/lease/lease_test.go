@@ -120,3 +120,22 @@ func TestADeletedBucketComesBack(t *testing.T) {
 	require.NoError(t, conn.DeleteKeyValue(t.Context(), bucket))
 	eventually(t, func() bool { return r.terms.Load() > 1 })
 }
+
+func TestOnlyALeaseThatIsRenewedCountsAsHeld(t *testing.T) {
+	t.Parallel()
+	conn := brokertest.Connect(t)
+	anyHeld := func() bool {
+		held, err := AnyHeld(t.Context(), conn)
+		require.NoError(t, err)
+		return held
+	}
+	assert.False(t, anyHeld())
+	r := compete(t, conn, "key.1")
+	eventually(t, r.working.Load)
+	assert.True(t, anyHeld())
+
+	r.stop()
+	_, err := leases(t, conn).Put(t.Context(), "job", []byte("a holder that has died"))
+	require.NoError(t, err)
+	assert.False(t, anyHeld())
+}

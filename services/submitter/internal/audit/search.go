@@ -113,7 +113,7 @@ type searcher struct {
 }
 
 func (s *searcher) run(ctx context.Context) {
-	for stalls := 0; ctx.Err() == nil; {
+	for stalls, warned := 0, false; ctx.Err() == nil; {
 		of, err := s.store.Evidence(ctx, s.key.Key)
 		spans, moved := openSpans(of.Audit), false
 		if err == nil && len(spans) == 0 {
@@ -124,11 +124,12 @@ func (s *searcher) run(ctx context.Context) {
 			moved, err = moved || progress, errors.Join(err, failure)
 		}
 		if moved {
-			stalls = 0
+			stalls, warned = 0, false
 			s.keys[s.key.Key].search.progressed()
 			continue
 		}
-		if err != nil && stalls == 0 && ctx.Err() == nil {
+		if err != nil && !warned && ctx.Err() == nil {
+			warned = true
 			s.log.Warn("cannot find the key's unexplained transactions yet", "address", s.key.Address.Hex(), "error", err)
 		}
 		clock.Sleep(ctx, stalledPace.Delay(stalls, 0))
