@@ -94,6 +94,7 @@ func chaos(t *testing.T, checkQueue func(testing.TB) *rig.Broker) {
 	sending.Wait()
 	following.Wait()
 	outcomes = append(outcomes, c.follow(ctx))
+	outcomes = append(outcomes, payFromEachKey(ctx, t, s)...)
 	if ctx.Err() != nil {
 		open := slices.DeleteFunc(outcomes, func(tx *transaction) bool { return record.IsFinal(tx.GetStatus()) })
 		t.Fatalf("%d requests did not end. The first: %v\nThe keys: %v", len(open), open[:min(len(open), 5)], s.Describe().Keys)
@@ -115,6 +116,20 @@ func chaos(t *testing.T, checkQueue func(testing.TB) *rig.Broker) {
 		assert.Zero(t, s.Stream("BATON_CHECKS").CachedInfo().State.LastSeq, "a check rode JetStream")
 	}
 	judgeFees(t, s, fortune, transfers)
+}
+
+// payFromEachKey shows that nothing has left a key stuck.
+func payFromEachKey(ctx context.Context, t *testing.T, s *rig.Stack) (outcomes []*transaction) {
+	var clients []*chaosClient
+	for used := make(map[string]bool); len(used) < len(s.Keys) && ctx.Err() == nil; {
+		c := &chaosClient{t: t, s: s, request: rig.Request(fmt.Sprint("afterward ", len(clients)), rig.Payment())}
+		c.send(ctx)
+		clients, used[c.tx.GetEvm().GetFrom()] = append(clients, c), true
+	}
+	for _, c := range clients {
+		outcomes = append(outcomes, c.follow(ctx))
+	}
+	return outcomes
 }
 
 // judgeFees holds every transaction in a block to its cap, and the keys' losses to the sum of those caps.
