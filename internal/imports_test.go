@@ -18,7 +18,7 @@ const module = "github.com/batonrelay/baton/"
 // layers lists folders from the bottom up. A package imports only from its own folder
 // and from earlier rows, so folders in one row know nothing of each other.
 var layers = [][]string{
-	{"pkg", "internal/amount", "internal/batch", "internal/clock", "internal/cache", "internal/broker/wire"},
+	{"pkg", "internal/amount", "internal/awsclient", "internal/batch", "internal/clock", "internal/cache", "internal/broker/wire"},
 	{"internal/record", "internal/config", "internal/broker"},
 	{"internal/lifecycle", "internal/queue", "internal/signer"},
 	{"internal/store/live"},

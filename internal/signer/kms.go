@@ -6,24 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
-	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/kms"
 	"github.com/aws/aws-sdk-go-v2/service/kms/types"
 	"github.com/aws/smithy-go"
-	"github.com/aws/smithy-go/logging"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"github.com/ethereum/go-ethereum/common"
 
+	"github.com/batonrelay/baton/internal/awsclient"
 	"github.com/batonrelay/baton/internal/config"
 )
-
-// maxRetryPause replaces the SDK's 20 s, which would spend signTimeout asleep.
-const maxRetryPause = 250 * time.Millisecond
 
 // awsKMS asks KMS for each signature.
 type awsKMS struct {
@@ -53,9 +46,9 @@ func openKMS(ctx context.Context, settings *config.AWSKMSSigner) (Signer, error)
 }
 
 func newKMSClient(ctx context.Context, settings *config.AWSKMSSigner) (*kms.Client, error) {
-	shared, err := awsconfig.LoadDefaultConfig(ctx, awsconfig.WithRegion(settings.Region), awsconfig.WithLogger(logging.Nop{}))
+	shared, err := awsclient.Settings(ctx, settings.Region, openTimeout)
 	if err != nil {
-		return nil, fmt.Errorf("AWS settings: %w", err)
+		return nil, err
 	}
 	// Asked for apart, since the SDK has no type of error for missing credentials.
 	if _, err := shared.Credentials.Retrieve(ctx); err != nil {
@@ -65,10 +58,6 @@ func newKMSClient(ctx context.Context, settings *config.AWSKMSSigner) (*kms.Clie
 		if settings.Endpoint != "" {
 			o.BaseEndpoint = &settings.Endpoint
 		}
-		o.Retryer = retry.NewStandard(func(o *retry.StandardOptions) {
-			// The caller paces itself in an outage, and a spent retry quota would hide the cause.
-			o.MaxBackoff, o.RateLimiter = maxRetryPause, ratelimit.None
-		})
 	}), nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
@@ -16,15 +15,11 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
-	"github.com/aws/smithy-go/logging"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/batonrelay/baton/internal/awsclient"
 	"github.com/batonrelay/baton/internal/queue"
 )
 
@@ -35,8 +30,6 @@ const (
 	parallel = 16
 	// retention is the longest that SQS allows.
 	retention = 14 * 24 * time.Hour
-	// maxRetryPause replaces the SDK's 20 s, which is longer than a check's delay.
-	maxRetryPause = 250 * time.Millisecond
 )
 
 type backend struct {
@@ -49,18 +42,15 @@ func Open(u *url.URL) (queue.Backend, error) {
 	if u.User != nil || strings.ContainsAny(u.Host, ".:") || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" {
 		return nil, errors.New("write sqs:// or sqs://REGION, with ?prefix= at most; credentials and AWS_ENDPOINT_URL_SQS come from the environment")
 	}
-	client := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = 4 * parallel })
-	shared, err := config.LoadDefaultConfig(context.Background(), config.WithRegion(u.Host), config.WithLogger(logging.Nop{}), config.WithHTTPClient(client))
+	shared, err := awsclient.Settings(context.Background(), u.Host, pollTimeout)
 	if err != nil {
-		return nil, fmt.Errorf("AWS settings: %w", err)
+		return nil, err
 	} else if shared.Region == "" {
 		return nil, errors.New("name a region, as sqs://eu-west-1 or in AWS_REGION")
 	}
 	u.Host = shared.Region
 	shared.Credentials = discreet{shared.Credentials}
-	return &backend{client: sqs.NewFromConfig(shared, func(o *sqs.Options) {
-		o.Retryer = retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff, o.RateLimiter = maxRetryPause, ratelimit.None })
-	})}, nil
+	return &backend{client: sqs.NewFromConfig(shared)}, nil
 }
 
 func (*backend) Close() {}
