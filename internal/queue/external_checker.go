@@ -43,7 +43,7 @@ func (q *Queue) runExternal(ctx context.Context, c Checker) {
 		if ctx.Err() != nil {
 			return err
 		}
-		e.roster.deafen()
+		e.roster.deafen(time.Now())
 		if q.external.refusedWithin(time.Since(began)) != nil {
 			// The checks whose answers were refused are back in the queue, with no delay.
 			clock.Sleep(ctx, config.Backoff(c.NetworkType).Start)

@@ -1,6 +1,7 @@
 package queue
 
 import (
+	"cmp"
 	"crypto/rand"
 	"maps"
 	"sync"
@@ -16,6 +17,9 @@ const (
 	longPatience = 5 * time.Minute
 	// latenessWindow outlasts a check, since a poller whose workers are all stuck sees no delivery.
 	latenessWindow = Lease
+	// shortBreak is a reconnection, which minPatience covers. If each began the wait anew,
+	// a connection that is cut every minute could keep a lost check from ever being found.
+	shortBreak = 3 * time.Second
 )
 
 // roster is when each of a network's checks should next be delivered. It stands in for a listing
@@ -33,6 +37,8 @@ type roster struct {
 	unshared map[string]bool
 	// listeningSince is when deliveries and sightings began to arrive without a break, or zero.
 	listeningSince time.Time
+	// deafSince is when the queue stopped delivering, or zero.
+	deafSince time.Time
 	// lateness is the most that a delivery was late, in this window and in the one before.
 	lateness    [2]time.Duration
 	windowBegan time.Time
@@ -62,16 +68,19 @@ func (x *external) roster(queue string) *roster {
 func (r *roster) listen(now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.listeningSince.IsZero() {
+	if r.listeningSince.IsZero() || !r.deafSince.IsZero() && now.Sub(r.deafSince) > shortBreak {
 		r.listeningSince = now
 	}
+	r.deafSince = time.Time{}
 }
 
+func (r *roster) deaf() bool { return r.listeningSince.IsZero() || !r.deafSince.IsZero() }
+
 // deafen notes that the queue delivers nothing, so silence proves nothing.
-func (r *roster) deafen() {
+func (r *roster) deafen(now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.listeningSince = time.Time{}
+	r.deafSince = cmp.Or(r.deafSince, now)
 }
 
 // missed notes that sightings until now may not have arrived.
@@ -92,7 +101,7 @@ func (r *roster) delivered(check *StatusCheck, d Delivery, now time.Time) (attem
 	if r.outranks(was, d.Copy, now) {
 		return 0, known, true
 	}
-	if !r.listeningSince.IsZero() {
+	if !r.deaf() {
 		r.lateness[0] = max(r.lateness[0], now.Sub(r.latest(check)))
 	}
 	return max(d.Attempt, was.nextAttempt), known, false
@@ -127,7 +136,7 @@ func (r *roster) forget(id string) {
 func (r *roster) overdue(txs []*record.Record, busy bool, now time.Time) (lost []*record.Record) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.listeningSince.IsZero() {
+	if r.deaf() {
 		return nil
 	}
 	patience := r.patience()

@@ -64,8 +64,19 @@ func TestSilenceProvesNothingUntilEveryCheckCouldHaveComeRound(t *testing.T) {
 	deliver(r, quick, "a", 1)
 	r.missed(second(60))
 	assert.Equal(t, 83, lostAt(r, quick, 60), "NATS was away")
-	r.deafen()
+	r.deafen(second(60))
 	assert.Equal(t, -1, lostAt(r, quick, 60), "the queue is away")
+	r.deafen(second(69))
+	r.listen(second(70))
+	assert.Equal(t, 93, lostAt(r, quick, 70), "it is back")
+}
+
+func TestAReconnectionDoesNotPutOffFindingALostCheck(t *testing.T) {
+	r, slow := listening(), createdAt(-500)
+	slow.RetryDelaySeconds = new(uint32(100))
+	r.deafen(second(60))
+	r.listen(second(61))
+	assert.Equal(t, 111, lostAt(r, slow, 61))
 }
 
 func TestABacklogIsNoLoss(t *testing.T) {
