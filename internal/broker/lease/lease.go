@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -151,30 +150,17 @@ func (l *Leases) Held(ctx context.Context, name string) bool {
 
 // AnyHeld reports whether a process holds a lease. It waits out those of a holder that has died.
 func AnyHeld(ctx context.Context, conn *broker.Conn) (bool, error) {
-	kv, err := conn.KeyValue(ctx, bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
+	leases, err := conn.Stream(ctx, stream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return false, nil
 	} else if err != nil {
 		return false, err
 	}
+	// A lease expires, and so does the note of its release. The leader counts them; a read of a key may go to a replica that is behind.
 	for deadline := time.Now().Add(ttl + 2*pace); time.Now().Before(deadline); time.Sleep(pace / 4) {
-		if held, err := anyHeldNow(ctx, conn, kv); !held || err != nil {
+		if info, err := leases.Info(ctx); err != nil || info.State.Msgs == 0 {
 			return false, err
 		}
 	}
 	return true, nil
-}
-
-// anyHeldNow avoids kv.Keys, which never returns if the last key expires as it begins.
-func anyHeldNow(ctx context.Context, conn *broker.Conn, kv jetstream.KeyValue) (bool, error) {
-	state, err := broker.NewStream(conn, jetstream.StreamConfig{Name: stream}).State(ctx, ">")
-	if err != nil {
-		return false, err
-	}
-	for subject := range state.Subjects {
-		if _, err := kv.Get(ctx, strings.TrimPrefix(subject, "$KV."+bucket+".")); !errors.Is(err, jetstream.ErrKeyNotFound) {
-			return true, err
-		}
-	}
-	return false, nil
 }
