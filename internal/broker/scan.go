@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -98,7 +99,7 @@ func (s *Stream) scanReplica(ctx context.Context, sp Span, handle func(msg *Mess
 			return ErrCaughtUp
 		}
 		stored := &Message{Subject: msg.Subject(), Sequence: meta.Sequence.Stream, Header: msg.Headers(), Data: msg.Data(), Time: meta.Timestamp}
-		if err := errors.Join(ctx.Err(), handle(stored)); err != nil {
+		if err := cmp.Or(handle(stored), ctx.Err()); err != nil {
 			return err
 		}
 		progress.handled.Store(stored.Sequence)
@@ -107,14 +108,13 @@ func (s *Stream) scanReplica(ctx context.Context, sp Span, handle func(msg *Mess
 		}
 		return nil
 	})
-	switch verdict := context.Cause(ctx); {
-	case errors.Is(err, ErrCaughtUp), errors.Is(verdict, ErrCaughtUp) && errors.Is(err, context.Canceled):
-		return nil
-	case errors.Is(verdict, errStalled):
-		return errStalled
-	default:
-		return err
+	if verdict := context.Cause(ctx); errors.Is(err, context.Canceled) && (errors.Is(verdict, ErrCaughtUp) || errors.Is(verdict, errStalled)) {
+		err = verdict
 	}
+	if errors.Is(err, ErrCaughtUp) {
+		return nil
+	}
+	return err
 }
 
 func (s *Stream) temporaryConsumer(ctx context.Context, sp Span) (_ jetstream.Consumer, remove func(), _ error) {

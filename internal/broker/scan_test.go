@@ -68,3 +68,8 @@ func TestOtherSubjectsAreNotOwedAndNotSearchedAgain(t *testing.T) {
 	assert.False(t, owed)
 	assert.EqualValues(t, 3, after)
 }
+
+func TestAMessageBeyondTheEndIsNotWaitedFor(t *testing.T) {
+	s, ctx := newLog(t, "log.b", "log.a")
+	assert.ErrorIs(t, s.watchdog(ctx, Span{Filter: "log.a", UpTo: 1}, new(progress)), ErrCaughtUp)
+}

@@ -33,18 +33,20 @@ func (s *Stream) watchdog(ctx context.Context, sp Span, p *progress) error {
 	}
 	var owedAt time.Time
 	for had := uint64(0); clock.Sleep(ctx, interval); {
-		switch has := p.handled.Load(); {
-		case has != had || p.handling.Load():
+		if has := p.handled.Load(); has != had || p.handling.Load() {
 			had, owedAt, sp.After = has, time.Time{}, max(sp.After, has)
-		case !owedAt.IsZero() && time.Since(owedAt) >= stallPatience:
-			return errStalled
+			continue
+		}
+		var owed bool
+		switch owed, sp.After = s.owes(ctx, sp); {
+		case sp.UpTo != 0 && sp.After >= sp.UpTo:
+			return ErrCaughtUp
+		case !owed:
+			owedAt = time.Time{}
 		case owedAt.IsZero():
-			var owed bool
-			if owed, sp.After = s.owes(ctx, sp); owed {
-				owedAt = time.Now()
-			} else if sp.UpTo != 0 && sp.After >= sp.UpTo {
-				return ErrCaughtUp
-			}
+			owedAt = time.Now()
+		case time.Since(owedAt) >= stallPatience:
+			return errStalled
 		}
 	}
 	return nil
@@ -57,8 +59,12 @@ func (s *Stream) owes(ctx context.Context, sp Span) (_ bool, after uint64) {
 	if err != nil || state.LastSeq <= sp.After {
 		return false, sp.After
 	}
-	if _, err = s.Next(ctx, sp.Filter, sp.After); errors.Is(err, ErrNotFound) {
+	switch next, err := s.Next(ctx, sp.Filter, sp.After); {
+	case errors.Is(err, ErrNotFound):
 		return false, state.LastSeq
+	case err != nil:
+		return false, sp.After
+	default:
+		return true, next.Sequence - 1
 	}
-	return err == nil, sp.After
 }
