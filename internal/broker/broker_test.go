@@ -129,8 +129,10 @@ func TestPersist(t *testing.T) {
 		assert.NoError(t, broker.Persist(t.Context(), quiet, "work", steps(passing, passing, nil), fatal))
 		assert.ErrorIs(t, broker.Persist(t.Context(), quiet, "work", steps(passing, fatal), fatal), fatal)
 
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		ctx, cancel := context.WithTimeout(t.Context(), 150*time.Second)
 		defer cancel()
-		assert.ErrorIs(t, broker.Persist(ctx, quiet, "work", func() error { return passing }), context.DeadlineExceeded)
+		var log strings.Builder
+		assert.ErrorIs(t, broker.Persist(ctx, slog.New(slog.NewTextHandler(&log, nil)), "work", func() error { return passing }), context.DeadlineExceeded)
+		assert.Equal(t, 3, strings.Count(log.String(), "cannot work"), "once a minute")
 	})
 }

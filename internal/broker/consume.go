@@ -44,9 +44,12 @@ func Consume(ctx context.Context, consumer jetstream.Consumer, prefetch int, han
 }
 
 // Persist runs step until it succeeds, ctx ends, or it fails with one of the
-// fatal errors. It logs a failure when it differs from the one before.
+// fatal errors. It logs a failure that differs from the one before, and the same one once a minute.
 func Persist(ctx context.Context, log *slog.Logger, what string, step func() error, fatal ...error) error {
-	var previous string
+	var (
+		previous string
+		loggedAt time.Time
+	)
 	for {
 		err := step()
 		if err == nil || ctx.Err() != nil {
@@ -57,8 +60,8 @@ func Persist(ctx context.Context, log *slog.Logger, what string, step func() err
 				return err
 			}
 		}
-		if err.Error() != previous {
-			previous = err.Error()
+		if err.Error() != previous || time.Since(loggedAt) >= time.Minute {
+			previous, loggedAt = err.Error(), time.Now()
 			log.Warn("cannot "+what+"; retrying", "error", err)
 		}
 		if !clock.Sleep(ctx, retryPause) {

@@ -73,6 +73,7 @@ func (s *Store) Rescue(ctx context.Context, refused func() bool) {
 	var reported string
 	for clock.Sleep(ctx, roomInterval) {
 		if !s.Room().exhausted() && !refused() && r.stripped == 0 {
+			reported = ""
 			continue
 		}
 		err := r.round(ctx)

@@ -121,6 +121,9 @@ func (b *Broadcaster) broadcast(ctx context.Context, client chain.Presigned, ent
 	case store.Unreadable(err): // it is still followed: its caller has the bytes too
 		reply = lifecycle.Reply{Answer: record.Answer_ANSWER_AMBIGUOUS, Words: err.Error()}
 	case err != nil:
+		if ctx.Err() == nil {
+			b.log.Warn("cannot broadcast", "transaction", entry.Id, "error", err)
+		}
 		return err
 	default:
 		sending, cancel := context.WithTimeout(ctx, sendTimeout)
