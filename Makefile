@@ -9,6 +9,7 @@ E2E := $(TEST) ./e2e -parallel 16 -timeout 15m -count 1
 # Those that take the longest, or need a client that is slow to install.
 SLOW := Chaos|Cluster|MutualTLS|MoreKeys|LastingLie|UntilTheChain|OwnRateLimit|Backup|EveryRelease|InTheDocs|TypeScript
 SLOW := $(SLOW)|Recipe|TestPay|WalletLibraries|WalletsRetry|ParentsBatch|BoundedInRate|NeverBeMined|ThousandsOfWaiting|OutliveADead
+SLOW := $(SLOW)|Blobs|Rollback
 # These put an operator's task under load, so few run at once.
 DAY_TWO := DayTwo
 # These need Redis or RabbitMQ.
@@ -32,7 +33,10 @@ BROKERS := $(BROKER_PROGRAMS) $(SQS) bin/pubsubnode
 build:
 	go build -o $(BIN)/ ./cmd/...
 
-test: unit e2e
+# npm downloads while Go compiles.
+test:
+	$(MAKE) -j 2 unit bin/anvil
+	$(MAKE) e2e
 
 unit:
 	$(TEST) -parallel 8 ./...
@@ -41,6 +45,7 @@ e2e: build bin/nats-server bin/anvil
 	$(E2E) -skip '$(SLOW)|$(DAY_TWO)'
 
 test-slow: build bin/nats-server bin/anvil bin/grpcurl bin/nats $(TS)
+	$(TEST) ./services/submitter/internal/simulation -run TestSimulation -seeds 300
 	$(E2E) -run '$(SLOW)' -skip '$(DAY_TWO)|$(BROKERED)'
 	$(E2E) -run '$(DAY_TWO)' -parallel 5 -timeout 25m
 

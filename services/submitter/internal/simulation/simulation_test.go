@@ -23,7 +23,9 @@ var (
 )
 
 const (
-	defaultSeeds = 300
+	defaultSeeds = 100
+	// manySeeds is enough to reach every outcome.
+	manySeeds = 300
 	// fewSeeds is for -short and -race.
 	fewSeeds = 20
 	// trouble is how long incidents go on.
@@ -76,7 +78,7 @@ func TestSimulation(t *testing.T) {
 	for _, name := range slices.Sorted(maps.Keys(reached)) {
 		t.Logf("%6d %s", reached[name], name)
 	}
-	if last-first+1 >= defaultSeeds {
+	if last-first+1 >= manySeeds {
 		assert.Subset(t, slices.Collect(maps.Keys(reached)), mustReach, "the faults no longer reach every outcome")
 	}
 }
