@@ -35,13 +35,13 @@ func Settings(ctx context.Context, region string, timeout time.Duration) (aws.Co
 		config.WithLogger(logging.Nop{}),
 		config.WithHTTPClient(client),
 		config.WithEndpointCredentialOptions(func(o *endpointcreds.Options) { o.HTTPClient = client }), // ECS and EKS
-		config.WithRetryer(func() aws.Retryer {
-			// Callers pace themselves in an outage, and a spent retry quota would hide the cause.
-			return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff, o.RateLimiter = maxRetryPause, ratelimit.None })
-		}),
 	)
 	if err != nil {
 		return settings, fmt.Errorf("AWS settings: %w", err)
+	}
+	settings.Retryer = func() aws.Retryer {
+		// Callers pace themselves in an outage, and a spent retry quota would hide the cause.
+		return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxBackoff, o.RateLimiter = maxRetryPause, ratelimit.None })
 	}
 	return settings, nil
 }
