@@ -26,19 +26,20 @@ func Consume(ctx context.Context, consumer jetstream.Consumer, prefetch int, han
 		return Classify(err)
 	}
 	defer msgs.Stop()
-	defer context.AfterFunc(ctx, msgs.Drain)()
-	// Draining needs the server, which may be away, and Stop does not end it.
-	draining, cancel := clock.Linger(ctx, heartbeat)
-	defer cancel()
-	for until := jetstream.NextContext(draining); ; {
-		msg, err := msgs.Next(until)
-		if ctx.Err() != nil && err != nil {
-			return ctx.Err()
-		} else if err != nil {
+	until := jetstream.NextContext(ctx)
+	for draining := false; ; {
+		switch msg, err := msgs.Next(until); {
+		case err == nil:
+			if err := handle(msg); err != nil {
+				return err
+			}
+		case ctx.Err() == nil:
 			return Classify(err)
-		}
-		if err := handle(msg); err != nil {
-			return err
+		case draining:
+			return ctx.Err()
+		default:
+			msgs.Drain()
+			draining, until = true, jetstream.NextMaxWait(heartbeat) // the server may be away
 		}
 	}
 }

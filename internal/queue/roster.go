@@ -35,7 +35,7 @@ type roster struct {
 	expected map[string]expectation // by transaction
 	// unshared holds the transactions that other pollers have yet to hear of.
 	unshared map[string]bool
-	// listeningSince is when deliveries and sightings began to arrive without a break, or zero.
+	// listeningSince is when deliveries and sightings began to arrive with no long break, or zero.
 	listeningSince time.Time
 	// deafSince is when the queue stopped delivering, or zero.
 	deafSince time.Time

@@ -156,7 +156,8 @@ func AnyHeld(ctx context.Context, conn *broker.Conn) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
-	// A lease expires, and so does the note of its release. The leader counts them; a read of a key may go to a replica that is behind.
+	// A lease expires, and so does the note of its release.
+	// The leader counts them, while a read of a key may go to a replica that is behind.
 	for deadline := time.Now().Add(ttl + 2*pace); time.Now().Before(deadline); time.Sleep(pace / 4) {
 		if info, err := leases.Info(ctx); err != nil || info.State.Msgs == 0 {
 			return false, err
