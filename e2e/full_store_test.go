@@ -130,8 +130,11 @@ func TestDayTwoAStoreAtItsLimitRefusesEarlyAndFreesItself(t *testing.T) {
 				})
 			}
 
-			// With no blocks nothing finishes, so nothing can be pruned.
 			p := newPayroll(s, 800)
+			rig.Until(t, "a restarted cluster to have its leaders", func() bool { return p.offer(p.requests[:1]) == 0 })
+			s.Await(p.accepted[p.requests[0].RequestId], submitted)
+
+			// With no blocks nothing finishes, so nothing can be pruned.
 			require.Positive(t, p.offer(p.requests))
 			t.Logf("%d accepted at first", len(p.accepted))
 			require.Greater(t, len(p.accepted), 100)
