@@ -9,7 +9,7 @@ E2E := $(TEST) ./e2e -parallel 16 -timeout 15m -count 1
 # Those that take the longest, or need a client that is slow to install.
 SLOW := Chaos|Cluster|MutualTLS|MoreKeys|LastingLie|UntilTheChain|OwnRateLimit|Backup|EveryRelease|InTheDocs|TypeScript
 SLOW := $(SLOW)|Recipe|TestPay|WalletLibraries|WalletsRetry|ParentsBatch|BoundedInRate|NeverBeMined|ThousandsOfWaiting|OutliveADead
-SLOW := $(SLOW)|Blobs|Rollback
+SLOW := $(SLOW)|Blobs|Rollback|NeverBeRead
 # These put an operator's task under load, so few run at once.
 DAY_TWO := DayTwo
 # These need Redis or RabbitMQ.

@@ -41,7 +41,7 @@ type EVM interface {
 	View(context.Context, Age) (View, error)
 	FollowHeads(ctx context.Context, wsURLs []string, wanted func() bool, heads chan<- struct{})
 	Counts(context.Context, common.Address) (lifecycle.Counts, error)
-	Pooled(context.Context, common.Address) map[uint64][]lifecycle.Spender
+	Pooled(context.Context, common.Address) (map[uint64][]lifecycle.Spender, error)
 	Dropped(context.Context, common.Hash) bool
 	HasCode(context.Context, common.Address) (bool, error)
 	EstimateGas(ctx context.Context, from common.Address, call lifecycle.Call) (uint64, error)

@@ -59,12 +59,16 @@ func (c *Checker) confirmCounter(ctx context.Context, tx *record.Record) error {
 		return retry.NotYetFinal{WaitingFor: "an end to this: " + why}
 	}
 	client, address := r.chain().(chain.EVM), tx.Key().Address
+	pool, err := client.Pooled(ctx, address) // first, or one that is mined between the reads is in neither
+	if err != nil {
+		return err
+	}
 	counts, err := client.Counts(ctx, address)
 	if err != nil {
 		return err
 	}
 	_, high := counts.Range()
-	for nonce := range client.Pooled(ctx, address) { // no count shows those behind a gap
+	for nonce := range pool { // no count shows those behind a gap
 		high.Pooled = max(high.Pooled, nonce+1)
 	}
 	counter, err := c.store.Counter(ctx, tx.Key())

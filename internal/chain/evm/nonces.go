@@ -3,14 +3,12 @@ package evm
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/ethereum/go-ethereum/common/hexutil"
-	"github.com/ethereum/go-ethereum/rpc"
 	"golang.org/x/time/rate"
 
 	"github.com/batonrelay/baton/internal/chain/jsonrpc"
@@ -48,30 +46,6 @@ func (c *Chain) Counts(ctx context.Context, address common.Address) (lifecycle.C
 func countAt(ctx context.Context, e *jsonrpc.Endpoint, address common.Address, block any) (uint64, error) {
 	count, err := jsonrpc.Need[number](ctx, e, "eth_getTransactionCount", address, block)
 	return uint64(count), err
-}
-
-// Pooled returns an address's transactions in the endpoints' pools, by nonce. Unlike a count,
-// that includes those behind a gap. Many providers do not show their pool.
-func (c *Chain) Pooled(ctx context.Context, address common.Address) map[uint64][]lifecycle.Spender {
-	type content map[string]map[string]transaction // pending or queued, and then the nonce
-	pools, _ := jsonrpc.Witnesses(ctx, c.Pool, func(ctx context.Context, e *jsonrpc.Endpoint) (content, error) {
-		pool, err := jsonrpc.Need[content](ctx, e, "txpool_contentFrom", address)
-		if errors.As(err, new(rpc.HTTPError)) || jsonrpc.Answered(err) || errors.Is(err, jsonrpc.ErrNull) {
-			err = nil // however it says no, that is no fault
-		}
-		return pool, err
-	})
-	found := make(map[uint64][]lifecycle.Spender)
-	for _, pool := range pools {
-		for _, part := range pool {
-			for _, tx := range part {
-				if tx.Nonce != nil && tx.From == address && tx.call() != nil {
-					found[uint64(*tx.Nonce)] = append(found[uint64(*tx.Nonce)], lifecycle.Spender{Hash: tx.Hash, Call: tx.call()})
-				}
-			}
-		}
-	}
-	return found
 }
 
 // compareSoon starts a comparison of the endpoints' nonces, if one is due.

@@ -62,6 +62,8 @@ type keyState struct {
 	excessSince time.Time
 	refuted     lifecycle.Excess
 	refutedAt   time.Time
+	// Every read of the pool has failed from poolFailingSince to poolFailedAt, while the nonce could be read.
+	poolFailingSince, poolFailedAt time.Time
 }
 
 // New returns the auditor of a relayer whose keys are open.
@@ -153,7 +155,7 @@ func (a *Auditor) Check(ctx context.Context, key *relayer.Key) (lifecycle.Counts
 	began := time.Now()
 	counts, err := a.relayer.Chain.Counts(ctx, key.Address)
 	if err != nil {
-		k.excessSince = time.Time{}
+		k.excessSince, k.poolFailingSince = time.Time{}, time.Time{}
 		return nil, planner.Unreachable(err)
 	}
 	var pool map[uint64][]lifecycle.Spender
@@ -171,10 +173,17 @@ func (a *Auditor) Check(ctx context.Context, key *relayer.Key) (lifecycle.Counts
 		restarted := !key.Checked.Load() || of.Audit.UncheckedAt != nil
 		next := key.Line().Free(counter.Next)
 		if restarted && pool == nil {
-			pool = a.relayer.Chain.Pooled(ctx, key.Address)
+			if pool, err = a.readPool(ctx, key); err != nil {
+				return nil, err
+			}
 			if err := a.notePooled(ctx, key, of, pool); err != nil {
 				return nil, err
 			}
+			// What was mined between the two reads is in neither.
+			if counts, err = a.relayer.Chain.Counts(ctx, key.Address); err != nil {
+				return nil, planner.Unreachable(err)
+			}
+			continue
 		}
 		excess, ok := counts.Beyond(next, restarted)
 		if !ok && len(pool[next]) > 0 { // behind a gap, where no count shows them

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -205,42 +204,4 @@ func (s *searcher) examine(ctx context.Context, nonce uint64) (explained bool, _
 	}
 	trace, err := view.Trace(ctx, s.key.Address, nonce)
 	return false, trace, err
-}
-
-// notePooled stores the key's transactions in a pool that no record explains. One that
-// waits behind a gap can be mined at any later time, whatever Baton signs meanwhile.
-func (a *Auditor) notePooled(ctx context.Context, key *relayer.Key, known lifecycle.Evidence, pool map[uint64][]lifecycle.Spender) error {
-	var found []*record.Unexplained
-	for nonce, spenders := range pool {
-		for _, spender := range spenders {
-			note := lifecycle.NewUnexplained(key.Key, nonce, &spender, a.started)
-			same := func(other *record.Unexplained) bool { return bytes.Equal(other.Hash, note.Hash) }
-			if note == nil || slices.ContainsFunc(known.Unexplained[string(note.Call)], same) {
-				continue
-			}
-			if owner, ok := key.Line().At(nonce); ok && lifecycle.Explains(owner.Record, &spender) {
-				continue
-			}
-			if _, err := a.store.ByHash(ctx, note.Hash); errors.Is(err, store.ErrNotFound) {
-				found = append(found, note)
-			} else if err != nil && !store.Unreadable(err) {
-				return err
-			}
-		}
-	}
-	for group := range slices.Chunk(found, store.MaxUnexplained) {
-		if err := a.store.EditAudit(ctx, key.Key, func(edit *store.AuditEdit) { edit.Found = group }); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// queuedFrom returns the unbroken run of pooled nonces that starts at next.
-func queuedFrom(next uint64, pool map[uint64][]lifecycle.Spender) lifecycle.Excess {
-	excess := lifecycle.Excess{From: next, To: next, Pooled: true, Restarted: true}
-	for len(pool[excess.To]) > 0 {
-		excess.To++
-	}
-	return excess
 }

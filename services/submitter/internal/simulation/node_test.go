@@ -91,15 +91,14 @@ func (n *node) Counts(context.Context, common.Address) (lifecycle.Counts, error)
 	})
 }
 
-func (n *node) Pooled(context.Context, common.Address) map[uint64][]lifecycle.Spender {
-	pool, _ := read(n, "read pool", "", func(fork) map[uint64][]lifecycle.Spender {
+func (n *node) Pooled(context.Context, common.Address) (map[uint64][]lifecycle.Spender, error) {
+	return read(n, "read pool", "", func(fork) map[uint64][]lifecycle.Spender {
 		pool := map[uint64][]lifecycle.Spender{}
 		for nonce, tx := range n.c.pool {
 			pool[nonce] = []lifecycle.Spender{*tx.spender()}
 		}
 		return pool
 	})
-	return pool
 }
 
 func (tx *signed) spender() *lifecycle.Spender {

@@ -122,7 +122,7 @@ func (s *step) askChain(ctx context.Context, question planner.Question) (any, er
 	case planner.AskDropped:
 		return s.relayer.Chain.Dropped(ctx, common.BytesToHash(q.Attempt.Hash)), nil
 	case planner.AskPool:
-		return s.relayer.Chain.Pooled(ctx, s.key.Address), nil
+		return s.relayer.Chain.Pooled(ctx, s.key.Address)
 	case planner.AskDepth:
 		if view, err = s.relayer.Chain.View(ctx, chain.Fresh); err != nil {
 			return nil, err
