@@ -55,9 +55,11 @@ func wreak(s *rig.Stack, random *rand.Rand, duration time.Duration, counts map[s
 		upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
 		schedules.Go(func() {
 			for time.Sleep(upTo(calm)); time.Now().Before(end); time.Sleep(calm/2 + upTo(calm)) {
+				began := time.Now()
 				name, heal := harm(random)
 				time.Sleep(upTo(8 * time.Second)) // at times, longer than a lease
 				heal()
+				s.T.Logf("%s to %s: %s", began.Format(time.StampMilli), time.Now().Format(time.StampMilli), name)
 				mu.Lock()
 				counts[name]++
 				mu.Unlock()

@@ -57,6 +57,7 @@ func chaos(t *testing.T, checkQueue func(testing.TB) *rig.Broker) {
 	}
 	s := start(t, options)
 	t.Logf("seed %d", *chaosSeed)
+	t.Cleanup(func() { keepEvidence(t, s) })
 	ctx, giveUp := context.WithTimeout(t.Context(), duration+6*time.Minute)
 	defer giveUp()
 	fortune := s.Chain.Balance(s.Key.Address)
@@ -105,7 +106,8 @@ func chaos(t *testing.T, checkQueue func(testing.TB) *rig.Broker) {
 		require.NotNil(t, tx)
 		tally[strings.TrimSuffix(record.StatusName(tx.Status)+" "+tx.Reason.String(), " REASON_UNSPECIFIED")]++
 		if want := map[bool]int{true: 1}[tx.Status == confirmed]; s.Paid(tx) != want {
-			t.Errorf("%s is %s (%s) at nonce %d, and was executed %d times", tx.RequestId, tx.Status, tx.Reason, tx.GetEvm().GetNonce(), s.Paid(tx))
+			t.Errorf("%s (%s, to %s) is %s (%s) at nonce %d, and was executed %d times",
+				tx.RequestId, tx.Id, tx.GetEvm().GetTo(), tx.Status, tx.Reason, tx.GetEvm().GetNonce(), s.Paid(tx))
 		}
 	}
 	t.Logf("outcomes %v, after the faults %v and %d repeated calls", tally, faults, repeats.Load())
