@@ -2,13 +2,10 @@ package e2e
 
 import (
 	"fmt"
-	"math"
 	"math/big"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -60,6 +57,17 @@ func paidAfterCopy(s *rig.Stack, requests ...*batonv1.SendTransactionRequest) (p
 		paid[i] = s.MineUntil(tx, confirmed)
 	}
 	return paid, rollBack
+}
+
+// pooledBehindAGap has payments wait in the pool, after the disk is copied, behind a nonce whose broadcast is lost.
+func pooledBehindAGap(s *rig.Stack, n int, lose proxy.Fault) (requests []*batonv1.SendTransactionRequest, rollBack func()) {
+	s.Proxy.Inject(withNonce(0, lose))
+	s.Await(s.Send(rig.Payment()), submitted)
+	rollBack, requests = copyDisk(s), payments(n)
+	for _, request := range requests {
+		s.Await(s.Submit(request), submitted)
+	}
+	return requests, rollBack
 }
 
 func payments(n int) (requests []*batonv1.SendTransactionRequest) {
@@ -203,75 +211,12 @@ func TestForgettingTheUnexplainedSendsWhatWasHeld(t *testing.T) {
 
 func TestARollbackWhileThePaymentsWaitInThePoolBehindAGap(t *testing.T) {
 	s := start(t, rig.Options{Network: rig.Keys{"resubmit_after_seconds": 8}})
-	s.Proxy.Inject(withNonce(0, proxy.Swallow))
-	s.Await(s.Send(rig.Payment()), submitted)
-	rollBack, requests := copyDisk(s), payments(3)
-	for _, request := range requests {
-		s.Await(s.Submit(request), submitted)
-	}
+	requests, rollBack := pooledBehindAGap(s, 3, proxy.Swallow)
 	rollBack()
 	tx, other := s.AwaitReason(s.Submit(requests[2]), duplicate), s.Send(rig.Payment())
 	s.Proxy.Heal()
 	assert.EqualValues(t, 4, s.MineUntil(other, confirmed).GetEvm().GetNonce())
 	assert.Equal(t, 1, s.Paid(tx))
-}
-
-func heldOrSigned(s *rig.Stack, request *batonv1.SendTransactionRequest) *transaction {
-	return s.When(s.Submit(request), "it is held or signed", func(tx *transaction) bool { return tx.Reason == duplicate || tx.Status != pending })
-}
-
-// failingPool answers reads of the mempool with an HTTP status, so many times.
-func failingPool(code int, times int64) proxy.Gate {
-	var reads atomic.Int64
-	return func(w http.ResponseWriter, r *http.Request, calls []proxy.Call) bool {
-		return calls[0].Method == "txpool_contentFrom" && reads.Add(1) <= times && proxy.Status(code)(w, r, calls)
-	}
-}
-
-func TestAFailedReadOfThePoolDoesNotShowItEmpty(t *testing.T) {
-	t.Parallel()
-	for _, code := range []int{http.StatusTooManyRequests, http.StatusBadGateway} {
-		t.Run(http.StatusText(code), func(t *testing.T) {
-			s := start(t, rig.Options{})
-			s.Proxy.Inject(withNonce(0, proxy.Swallow))
-			s.Await(s.Send(rig.Payment()), submitted)
-			rollBack, requests := copyDisk(s), payments(2)
-			for _, request := range requests {
-				s.Await(s.Submit(request), submitted)
-			}
-			s.Proxy.Guard(failingPool(code, 3))
-			rollBack()
-			assert.Equal(t, duplicate, heldOrSigned(s, requests[1]).Reason)
-		})
-	}
-}
-
-func TestAForgottenPaymentThatIsMinedAsThePoolIsReadIsFound(t *testing.T) {
-	s := start(t, rig.Options{})
-	var missing atomic.Pointer[proxy.Call]
-	s.Proxy.Inject(withNonce(0, func(call proxy.Call, node proxy.Node) proxy.Reply {
-		missing.Store(&call)
-		return proxy.Swallow(call, node)
-	}))
-	s.Await(s.Send(rig.Payment()), submitted)
-	rollBack, requests := copyDisk(s), payments(2)
-	for _, request := range requests {
-		s.Await(s.Submit(request), submitted)
-	}
-	s.Proxy.Inject(proxy.On("txpool_contentFrom", proxy.Times(1, func(call proxy.Call, node proxy.Node) proxy.Reply {
-		node(*missing.Load())
-		assert.Eventually(t, func() bool { s.Chain.Mine(1); return s.Chain.Nonce(s.Key.Address) == 3 }, rig.Patience, 50*time.Millisecond)
-		time.Sleep(300 * time.Millisecond) // for the pool to drop them
-		return node(call)
-	})))
-	rollBack()
-	assert.Equal(t, duplicate, heldOrSigned(s, requests[1]).Reason)
-}
-
-func TestAPoolThatCanNeverBeReadHoldsSigningOnlyForATime(t *testing.T) {
-	s := start(t, rig.Options{Prepare: func(s *rig.Stack) { s.Proxy.Guard(failingPool(http.StatusInternalServerError, math.MaxInt64)) }})
-	assert.Equal(t, 1, s.Paid(s.MineUntil(s.Send(rig.Payment()), confirmed)))
-	assert.Contains(t, s.Submitters[0].Log(), "going on without the mempool")
 }
 
 func TestAGapThatHoldsUpAForgottenPaymentIsFilled(t *testing.T) {

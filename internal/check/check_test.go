@@ -10,6 +10,7 @@ import (
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/batonrelay/baton/internal/broker/brokertest"
 	"github.com/batonrelay/baton/internal/chain"
@@ -164,7 +165,7 @@ func TestAStrangerEndsARequestOnlyAtFinalDepth(t *testing.T) {
 func TestAnUnsignedRequestExpiresUnlessItMayHaveRun(t *testing.T) {
 	h := newHistory(t, lifecycle.Signing, 9*time.Hour, false)
 	require.NoError(t, h.store.EditAudit(t.Context(), key, func(edit *store.AuditEdit) {
-		lifecycle.NoteUnexplained(edit.Audit, 1, 2, time.Now(), time.Time{})
+		lifecycle.NoteUnexplained(edit.Audit, &record.NonceSpan{From: 1, To: 2, NoticedAt: timestamppb.Now()})
 	}))
 	h.expect("PENDING, again in 1s")
 	require.NoError(t, h.store.ForgetUnexplained(t.Context(), key))

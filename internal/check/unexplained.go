@@ -2,9 +2,9 @@ package check
 
 import (
 	"context"
-	"time"
 
 	"github.com/ethereum/go-ethereum/common"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/batonrelay/baton/internal/chain"
 	"github.com/batonrelay/baton/internal/lifecycle"
@@ -58,6 +58,11 @@ func (c *Checker) confirmCounter(ctx context.Context, tx *record.Record) error {
 	} else if why != "" {
 		return retry.NotYetFinal{WaitingFor: "an end to this: " + why}
 	}
+	if restored, err := c.store.LatelyRestored(ctx); err != nil {
+		return err
+	} else if restored { // one read may be of a node that lags
+		return retry.NotYetFinal{WaitingFor: "a submitter to compare the restored store with the chain"}
+	}
 	client, address := r.chain().(chain.EVM), tx.Key().Address
 	pool, err := client.Pooled(ctx, address) // first, or one that is mined between the reads is in neither
 	if err != nil {
@@ -82,8 +87,8 @@ func (c *Checker) confirmCounter(ctx context.Context, tx *record.Record) error {
 // counter to next. That may have been a version of the request that the store has forgotten.
 func (c *Checker) noteTaken(ctx context.Context, tx *record.Record, next uint64) error {
 	return c.store.EditAudit(ctx, tx.Key(), func(edit *store.AuditEdit) {
-		lifecycle.NoteUnexplained(edit.Audit, tx.Nonce(), tx.Nonce()+1, time.Now(), time.Time{})
-		lifecycle.NoteUnexplained(edit.Audit, edit.Next, next, time.Now(), time.Time{})
+		lifecycle.NoteUnexplained(edit.Audit, &record.NonceSpan{From: tx.Nonce(), To: tx.Nonce() + 1, NoticedAt: timestamppb.Now()})
+		lifecycle.NoteUnexplained(edit.Audit, &record.NonceSpan{From: edit.Next, To: next, NoticedAt: timestamppb.Now()})
 		edit.Next = max(edit.Next, next)
 	})
 }

@@ -17,8 +17,8 @@ const (
 	countPatience     = 20 * time.Second
 	// missingPatience is for a count that the node's own blocks deny.
 	missingPatience = 45 * time.Second
-	// scanPatience is for a disputed count after a restart, while blocks are read one by one.
-	scanPatience = 5 * time.Minute
+	// restartPatience is for doubts after a restart, when a wrong guess can pay twice.
+	restartPatience = 5 * time.Minute
 )
 
 // Count is one endpoint's word on how many nonces a key has used.
@@ -26,19 +26,24 @@ type Count struct {
 	Mined uint64
 	// Pooled counts those in its pool too.
 	Pooled uint64
+	// At is the time of the block that Mined is of, or zero if that is not known.
+	At time.Time
 }
 
 // Counts holds one Count for each endpoint that answered.
 type Counts []Count
 
-// Range returns the lowest and the highest of each figure.
+// Range returns the lowest and the highest of each figure. The highest has the latest time.
 func (c Counts) Range() (low, high Count) {
 	for i, count := range c {
 		if i == 0 {
 			low = count
 		}
-		low = Count{min(low.Mined, count.Mined), min(low.Pooled, count.Pooled)}
-		high = Count{max(high.Mined, count.Mined), max(high.Pooled, count.Pooled)}
+		low = Count{Mined: min(low.Mined, count.Mined), Pooled: min(low.Pooled, count.Pooled)}
+		high.Mined, high.Pooled = max(high.Mined, count.Mined), max(high.Pooled, count.Pooled)
+		if count.At.After(high.At) {
+			high.At = count.At
+		}
 	}
 	return low, high
 }
@@ -53,6 +58,8 @@ type Excess struct {
 	Disputed bool
 	// Restarted is true if the store may just have been restored.
 	Restarted bool
+	// RolledBack is true if something also shows that it was.
+	RolledBack bool
 }
 
 // Beyond returns the first excess over a counter, if there is one. Pools count only
@@ -97,13 +104,14 @@ const (
 // Judge decides whether a key's counter moves. Trace is of the last nonce of the
 // excess, and lasted is how long every read has shown one.
 func Judge(excess Excess, trace Trace, lasted time.Duration) Verdict {
-	found, patience := trace.Spender != nil, countPatience
+	found, few, patience := trace.Spender != nil, excess.To-excess.From <= fewNonces, countPatience
+	believable := found || !excess.Disputed || excess.Pooled && few // pools differ
 	switch {
 	case trace.Missing:
 		patience = missingPatience
-	case excess.Disputed && excess.Restarted && !found && !trace.UsedBefore.IsZero():
-		patience = scanPatience
-	case excess.To-excess.From <= fewNonces:
+	case !believable && excess.Restarted && (!excess.Pooled || excess.RolledBack):
+		patience = restartPatience // a search that fails, or goes by a lagging head, refutes nothing
+	case few:
 		patience = fewNoncesPatience
 	}
 	switch {
@@ -113,32 +121,26 @@ func Judge(excess Excess, trace Trace, lasted time.Duration) Verdict {
 		return Disbelieve
 	case lasted < patience:
 		return Undecided
-	case found || !excess.Disputed, excess.Pooled && excess.To-excess.From <= fewNonces: // pools differ
+	case believable:
 		return Believe
 	default:
 		return Disbelieve
 	}
 }
 
-// NoteUnexplained adds nonces to those whose transactions must be found. Requests
-// accepted before noticed may be among them. The search ends at floor, unless that is zero.
-func NoteUnexplained(audit *record.Audit, from, to uint64, noticed, floor time.Time) {
-	known := func(span *record.NonceSpan) bool { return span.From <= from && to <= span.To }
-	if from >= to || slices.ContainsFunc(audit.Unsearched, known) {
-		return
+// NoteUnexplained adds nonces to those whose transactions must be found.
+func NoteUnexplained(audit *record.Audit, span *record.NonceSpan) {
+	covers := func(known *record.NonceSpan) bool { return known.From <= span.From && span.To <= known.To }
+	if span.From < span.To && !slices.ContainsFunc(audit.Unsearched, covers) {
+		audit.Unsearched = append(audit.Unsearched, span)
 	}
-	span := &record.NonceSpan{From: from, To: to, NoticedAt: timestamppb.New(noticed)}
-	if !floor.IsZero() {
-		span.Floor = timestamppb.New(floor)
-	}
-	audit.Unsearched = append(audit.Unsearched, span)
 }
 
-// Searched records how far the search of the span that starts at from has come:
+// Searched records how far the search of a span has come:
 // every nonce at or above to is accounted for, and the rest were used before a time.
-func Searched(audit *record.Audit, from, to uint64, usedBefore time.Time) {
+func Searched(audit *record.Audit, searched *record.NonceSpan, to uint64, usedBefore time.Time) {
 	for _, span := range audit.Unsearched {
-		if span.From != from || span.Missing {
+		if span.From != searched.From || span.To > searched.To || span.Missing { // a longer one may start at the same nonce
 			continue
 		}
 		span.To = min(span.To, to)
@@ -163,6 +165,15 @@ func SetAside(audit *record.Audit, from uint64, trace Trace) {
 		span.To, audit.Unsearched = missing.From, append(audit.Unsearched, missing)
 	}
 	dropFinished(audit)
+}
+
+// Reopen undoes SetAside for the span that starts at from.
+func Reopen(audit *record.Audit, from uint64) {
+	for _, span := range audit.Unsearched {
+		if span.From == from && span.Missing {
+			span.Missing, span.UsedBefore = false, nil
+		}
+	}
 }
 
 // Rewind takes back the nonces from next upward, which turned out to be unused.

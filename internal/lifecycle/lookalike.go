@@ -33,6 +33,18 @@ type Evidence struct {
 	Audit *record.Audit
 	// Unexplained holds the transactions found so far, by their Call.
 	Unexplained map[string][]*record.Unexplained
+	// Restored is true if the store has lately been restored from a backup.
+	Restored bool
+}
+
+// Searching reports whether transactions that the store may have forgotten are still to be found.
+func (of Evidence) Searching() bool {
+	return slices.ContainsFunc(of.Audit.GetUnsearched(), of.mayBeForgotten)
+}
+
+// mayBeForgotten leaves out the past of a key that is new to the store, and nonces that no block has.
+func (of Evidence) mayBeForgotten(span *record.NonceSpan) bool {
+	return (span.From > 0 || of.Restored) && !span.Missing
 }
 
 // NewUnexplained returns the note to keep of a transaction, or nil if no request could match it.
@@ -104,18 +116,17 @@ func Screen(tx *record.Record, evidence []Evidence) *Obstacle {
 }
 
 // MayHaveRun says why an unsigned request may not be ended as never executed, or returns "".
-// That goes further than Screen: a repeat may be of a transaction that is yet to be found.
+// That goes further than Screen: it waits for the search even if the request has no request_id.
 func MayHaveRun(tx *record.Record, evidence []Evidence) string {
 	if obstacle := Screen(tx, evidence); obstacle != nil {
 		return obstacle.Message
 	}
-	beingSearched := func(span *record.NonceSpan) bool { return span.From > 0 && !span.Missing }
 	for _, of := range evidence {
 		switch {
 		case tx.GetEvm().SendAnyway:
 		case of.Audit.GetUncheckedAt() != nil && tx.RequestId != "":
 			return "it may repeat one from before a restart, and the key's nonce has not been read since"
-		case slices.ContainsFunc(of.Audit.GetUnsearched(), beingSearched):
+		case of.Searching():
 			return fmt.Sprintf("the transactions of %s that no record explains are still being found", of.Key.Address)
 		}
 	}
@@ -130,7 +141,9 @@ func unsearched(tx *record.Record, of Evidence) string {
 	for _, span := range of.Audit.GetUnsearched() {
 		// It cannot have run before it was accepted.
 		tooEarly := span.UsedBefore != nil && span.UsedBefore.AsTime().Before(accepted.Add(-ClockMargin))
-		if accepted.Before(span.NoticedAt.AsTime()) && !tooEarly {
+		// A repeat can have, since the store has forgotten accepting it.
+		mayRepeat := tx.RequestId != "" && of.mayBeForgotten(span) && !span.Listed
+		if accepted.Before(span.NoticedAt.AsTime()) && !tooEarly || mayRepeat {
 			return fmt.Sprintf("%s has used nonces from %d that no record explains, and their transactions are not found yet", of.Key.Address, span.From)
 		}
 	}

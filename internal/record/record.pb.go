@@ -2276,7 +2276,9 @@ type NonceSpan struct {
 	// If set, the search ends at blocks older than this.
 	Floor *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=floor,proto3" json:"floor,omitempty"`
 	// True if the blocks that should hold them do not. Searching again cannot help.
-	Missing       bool `protobuf:"varint,6,opt,name=missing,proto3" json:"missing,omitempty"`
+	Missing bool `protobuf:"varint,6,opt,name=missing,proto3" json:"missing,omitempty"`
+	// True if a mempool showed all of their transactions, which are stored as Unexplained.
+	Listed        bool `protobuf:"varint,7,opt,name=listed,proto3" json:"listed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2349,6 +2351,13 @@ func (x *NonceSpan) GetFloor() *timestamppb.Timestamp {
 func (x *NonceSpan) GetMissing() bool {
 	if x != nil {
 		return x.Missing
+	}
+	return false
+}
+
+func (x *NonceSpan) GetListed() bool {
+	if x != nil {
+		return x.Listed
 	}
 	return false
 }
@@ -3202,7 +3211,7 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\aversion\x18\x04 \x01(\x04R\aversion\x12(\n" +
 	"\runproven_from\x18\x05 \x01(\x04H\x00R\funprovenFrom\x88\x01\x01\x12\x1a\n" +
 	"\bsiblings\x18\x06 \x03(\fR\bsiblingsB\x10\n" +
-	"\x0e_unproven_from\"\xf3\x01\n" +
+	"\x0e_unproven_from\"\x8b\x02\n" +
 	"\tNonceSpan\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x04R\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\x04R\x02to\x129\n" +
@@ -3211,7 +3220,8 @@ const file_baton_v1_record_proto_rawDesc = "" +
 	"\vused_before\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"usedBefore\x120\n" +
 	"\x05floor\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05floor\x12\x18\n" +
-	"\amissing\x18\x06 \x01(\bR\amissing\"\xd8\x01\n" +
+	"\amissing\x18\x06 \x01(\bR\amissing\x12\x16\n" +
+	"\x06listed\x18\a \x01(\bR\x06listed\"\xd8\x01\n" +
 	"\vUnexplained\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04type\x18\x0f \x01(\tR\x04type\x12\x14\n" +

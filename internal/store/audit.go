@@ -91,8 +91,12 @@ type unexplainedIndex struct {
 // Evidence reads what is known of a key's nonces that no record explains. It must not be changed.
 func (s *Store) Evidence(ctx context.Context, key record.Key) (lifecycle.Evidence, error) {
 	audit := new(record.Audit)
+	restored, err := s.LatelyRestored(ctx)
+	evidence := lifecycle.Evidence{Key: key, Audit: audit, Restored: restored}
+	if err != nil {
+		return evidence, err
+	}
 	revision, err := s.readOrEmpty(ctx, auditSubject(key), audit)
-	evidence := lifecycle.Evidence{Key: key, Audit: audit}
 	if err != nil || audit.Version == 0 {
 		return evidence, err
 	}

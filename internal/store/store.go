@@ -28,6 +28,7 @@ import (
 
 	"github.com/batonrelay/baton/internal/broker"
 	"github.com/batonrelay/baton/internal/broker/wire"
+	"github.com/batonrelay/baton/internal/cache"
 	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/internal/store/live"
 )
@@ -80,6 +81,7 @@ type Store struct {
 	own *lru.Cache[string, ownWrite]
 	// unexplained holds an *unexplainedIndex for each record.Key.
 	unexplained sync.Map
+	restored    cache.Value[time.Time]
 
 	// archive is nil until UseHistory.
 	archive *archive

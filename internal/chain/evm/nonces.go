@@ -22,11 +22,13 @@ const compareInterval = 10 * time.Second
 // the block that it calls its newest, so that a load balancer cannot mix two nodes.
 func (c *Chain) Counts(ctx context.Context, address common.Address) (lifecycle.Counts, error) {
 	counts, err := jsonrpc.Witnesses(ctx, c.Pool, func(ctx context.Context, e *jsonrpc.Endpoint) (count lifecycle.Count, _ error) {
-		head, err := blockNumber(ctx, e)
+		head, err := jsonrpc.Need[blockID](ctx, e, "eth_getBlockByNumber", "latest", false)
 		if err != nil {
 			return count, err
 		}
-		count.Mined, err = countAt(ctx, e, address, hexutil.Uint64(head))
+		if count.Mined, err = countAt(ctx, e, address, hexutil.Uint64(head.number())); !lacksState(err) {
+			count.At = time.Unix(int64(head.Time), 0)
+		}
 		if jsonrpc.Answered(err) {
 			count.Mined, err = countAt(ctx, e, address, "latest")
 		}

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/ethereum/go-ethereum/common"
 	"github.com/stretchr/testify/assert"
@@ -62,10 +63,11 @@ func TestWhatAPrivateEndpointHoldsCountsAsPooled(t *testing.T) {
 	for claim, want := range map[any]uint64{"0x9": 9, "0x2": 7, "0x3b9aca01": 7, "many": 7} {
 		relay := newProvider(t, nil)
 		relay.answer(getNonce, claim)
-		chain, _ := withPrivate(t, answering(t, "0x7"), relay)
+		chain, public := withPrivate(t, answering(t, "0x7"), relay)
+		public.answer("eth_getBlockByNumber", map[string]any{"number": "0x1", "hash": common.Hash{1}, "timestamp": "0x64"})
 		counts, err := chain.Counts(t.Context(), common.Address{1})
 		require.NoError(t, err)
-		assert.Equal(t, lifecycle.Counts{{Mined: 7, Pooled: want}}, counts, claim)
+		assert.Equal(t, lifecycle.Counts{{Mined: 7, Pooled: want, At: time.Unix(100, 0)}}, counts, claim)
 		assert.Empty(t, chain.Private.Endpoints()[1].LastError, "it need not know")
 	}
 }

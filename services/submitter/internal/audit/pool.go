@@ -20,23 +20,23 @@ const poolPatience = 20 * time.Second
 
 const readingPool planner.Auditing = "reading the mempool, in case it holds a request that the store has forgotten signing"
 
-// readPool does not take a failure for an empty pool. The caller holds the key's checking lock.
-func (a *Auditor) readPool(ctx context.Context, key *relayer.Key) (map[uint64][]lifecycle.Spender, error) {
-	k, began := a.keys[key.Key], time.Now()
-	pool, err := a.relayer.Chain.Pooled(ctx, key.Address)
+// awaitPool is told how a read of the pool went, and does not take a failure for an empty pool.
+// The caller holds the key's checking lock.
+func (a *Auditor) awaitPool(ctx context.Context, key *relayer.Key, began time.Time, err error) error {
+	k := a.keys[key.Key]
 	if err == nil {
 		k.poolFailingSince = time.Time{}
-		return pool, nil
+		return nil
 	}
 	if k.poolFailingSince.IsZero() || began.Sub(k.poolFailedAt) > poolPatience/2 {
 		k.poolFailingSince = began
 	}
 	// This read must itself be late, so that one which hung does not use up the patience.
 	if k.poolFailedAt = time.Now(); began.Sub(k.poolFailingSince) < poolPatience || ctx.Err() != nil {
-		return nil, fmt.Errorf("%w: %w", readingPool, err)
+		return fmt.Errorf("%w: %w", readingPool, err)
 	}
 	a.log.Warn("going on without the mempool, which cannot be read", "address", key.Address.Hex(), "error", err)
-	return map[uint64][]lifecycle.Spender{}, nil
+	return nil
 }
 
 // notePooled stores the key's transactions in a pool that no record explains. One that
@@ -69,10 +69,20 @@ func (a *Auditor) notePooled(ctx context.Context, key *relayer.Key, known lifecy
 }
 
 // queuedFrom returns the unbroken run of pooled nonces that starts at next.
-func queuedFrom(next uint64, pool map[uint64][]lifecycle.Spender) lifecycle.Excess {
+func (r *reading) queuedFrom(next uint64) lifecycle.Excess {
 	excess := lifecycle.Excess{From: next, To: next, Pooled: true, Restarted: true}
-	for len(pool[excess.To]) > 0 {
+	for len(r.pool[excess.To]) > 0 {
 		excess.To++
 	}
 	return excess
+}
+
+// poolsBeyond reports whether the pool holds a nonce that the counter has not reached.
+func (r *reading) poolsBeyond(next uint64) bool {
+	for nonce := range r.pool {
+		if nonce >= next {
+			return true
+		}
+	}
+	return false
 }

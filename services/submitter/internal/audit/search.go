@@ -55,6 +55,16 @@ func openSpans(audit *record.Audit) []*record.NonceSpan {
 	return slices.DeleteFunc(slices.Clone(audit.Unsearched), (*record.NonceSpan).GetMissing)
 }
 
+// reopen searches again where the blocks had nothing, if they now do. A restored store may have forgotten using those nonces.
+func (a *Auditor) reopen(ctx context.Context, key *relayer.Key, audit *record.Audit) (err error) {
+	for _, span := range audit.Unsearched {
+		if span.Missing && a.trace(ctx, key, span.From).Spender != nil {
+			err = cmp.Or(err, a.store.EditAudit(ctx, key.Key, func(edit *store.AuditEdit) { lifecycle.Reopen(edit.Audit, span.From) }))
+		}
+	}
+	return err
+}
+
 func (s *search) want(spans []*record.NonceSpan) (inGrace bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -164,6 +174,8 @@ func (s *searcher) round(ctx context.Context, span *record.NonceSpan) (progress 
 	}
 	if last.Missing {
 		s.missingSince[to-1] = cmp.Or(s.missingSince[to-1], time.Now())
+	} else if err == nil && last.UsedBefore.IsZero() { // it is only unused
+		delete(s.missingSince, to-1)
 	}
 	lost := last.Missing && time.Since(s.missingSince[to-1]) >= missingPatience
 	failure := s.store.EditAudit(ctx, s.key.Key, func(edit *store.AuditEdit) {
@@ -171,7 +183,7 @@ func (s *searcher) round(ctx context.Context, span *record.NonceSpan) (progress 
 			return // another replica has finished it, or an operator has
 		}
 		edit.Found = found
-		lifecycle.Searched(edit.Audit, span.From, to, usedBefore)
+		lifecycle.Searched(edit.Audit, span, to, usedBefore)
 		if lost {
 			lifecycle.SetAside(edit.Audit, span.From, last)
 		}

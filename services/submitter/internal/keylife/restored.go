@@ -22,7 +22,7 @@ func (w *ward) unexplained(ctx context.Context, key *relayer.Key) ([]*record.Une
 	if err != nil {
 		return nil, fmt.Errorf("compare %s with the chain: %w", key.Address, err)
 	}
-	if slices.ContainsFunc(of.Audit.GetUnsearched(), func(span *record.NonceSpan) bool { return span.From > 0 && !span.Missing }) {
+	if of.Searching() {
 		return nil, fmt.Errorf("%w: the transactions of %s that no record explains are still being found", errDoubt, key.Address)
 	}
 	return slices.Concat(slices.Collect(maps.Values(of.Unexplained))...), nil

@@ -103,6 +103,8 @@ type network struct {
 	public []*signed
 	sends  int
 	minted uint64
+	// made holds the time of each block, on any fork.
+	made map[common.Hash]time.Time
 
 	blockTime     time.Duration
 	confirmations uint64
@@ -128,7 +130,7 @@ type network struct {
 
 func newNetwork(w *world) *network {
 	c := &network{funds: plenty, w: w, pool: map[uint64]*signed{}, blockTime: 2 * time.Second, baseFee: 10 * gwei, tip: gwei}
-	c.blocks = []common.Hash{{}}
+	c.blocks, c.made = []common.Hash{{}}, map[common.Hash]time.Time{}
 	c.orphan = c.fork
 	var tick func()
 	tick = func() {
@@ -170,6 +172,7 @@ func (c *network) execute(tx *signed) {
 func (c *network) seal() {
 	c.minted++
 	c.blocks = append(c.blocks, common.Hash{byte(c.minted), byte(c.minted >> 8), byte(c.minted >> 16)})
+	c.made[c.blocks[c.head()]] = time.Now().Truncate(time.Second)
 	switch {
 	case c.epoch == 0:
 		c.final = c.head() - min(c.confirmations, c.head())

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/batonrelay/baton/internal/broker"
 	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/lifecycle"
 	"github.com/batonrelay/baton/internal/record"
@@ -134,18 +135,39 @@ func reorganizeDeeply(w *world) {
 	}
 }
 
-// rollBack takes a backup now, and later restores it with no flag.
+// rollBack takes a backup now, and later puts it back as a disk snapshot, with no flag.
 func rollBack(w *world) {
 	if w.store.counter == 0 {
 		return // nothing in such a backup shows that the key was ever used
 	}
+	backUp(w, func(backup []*broker.Message) {
+		w.restore(backup)
+		w.odds.staleRead = 0 // a stale node could make it look like a restart
+	})
+}
+
+// restoreInTrouble runs baton restore while the endpoints lag and fail.
+func restoreInTrouble(w *world) {
+	backUp(w, func(backup []*broker.Message) {
+		w.restoreByCommand(backup)
+		spell(w, &w.chain.lag, w.rng.Uint64N(8))
+		spell(w, &w.chain.standbyDown, w.chance(0.5))
+		spell(w, &w.chain.hiddenBlocks, w.chance(0.5))
+	})
+}
+
+// backUp restores later, and has a caller repeat every request.
+func backUp(w *world, restore func([]*broker.Message)) {
 	w.trace("backup")
 	backup := slices.Clone(w.store.log)
 	w.after(w.upTo(longestSpell), "restore", func() {
-		w.restore(backup)
-		// Baton cannot know of a transaction that no endpoint shows, so the promise needs both of these.
-		w.chain.endpoints, w.odds.staleRead, w.odds.readError, w.calm = endpoints{standby: w.chain.standby}, 0, 0, true
+		// Baton cannot know of a transaction that no endpoint will show, so the promise needs these.
+		w.chain.endpoints, w.chain.halted, w.calm = endpoints{standby: w.chain.standby}, false, true
 		w.chain.public = slices.DeleteFunc(w.chain.public, func(tx *signed) bool { return w.chain.pool[tx.nonce] != tx })
+		restore(backup)
+		for _, name := range w.requests {
+			w.after(10*time.Second+w.upTo(5*time.Second), "repeat "+name, func() { w.post(sending(name, firstPayload(name), 0)) })
+		}
 	})
 }
 

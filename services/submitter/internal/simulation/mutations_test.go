@@ -40,15 +40,17 @@ var mutations = map[string][]edit{
 	},
 	"one endpoint's refusal stands": {{rules + "broadcast.go", "reply := slices.MinFunc(replies,", "reply := slices.MinFunc(replies[:1],"}},
 
-	"a block is final at once":             {{"internal/check/observe.go", "depth == lifecycle.Final", "depth >= lifecycle.Canonical"}},
-	"only the latest attempt is watched":   {{rules + "next.go", "return i >= 0", "return i == len(attempts)-1"}, {rules + "next.go", "if i >= 0 {", "if i == len(attempts)-1 {"}},
-	"a signed request is canceled at once": {{rules + "request.go", "if !tx.Signed() {", "if true {"}},
-	"a record's write is unconditional":    {{"internal/store/write.go", "broker.Expect(msg, c.From.Revision)", "msg"}},
-	"a gap is never filled":                {{plans + "gaps.go", "return s.fill(g.toFill)", "return nil"}},
-	"a turn does not count what it spends": {{plans + "sign.go", "funds.After(cost)", "*funds"}},
-	"a child does not wait":                {{plans + "park.go", "lifecycle.ForParent(entry.Record),", ""}},
-	"a price is superseded too late":       {{"services/submitter/internal/worker/act.go", "err = s.writeFirst(ctx, plan.First)", "_ = s.writeFirst(ctx, plan.First[:1])"}},
-	"a pool is not read after a restart":   {{audits + "audit.go", "restarted := !key.Checked.Load() || of.Audit.UncheckedAt != nil", "restarted := false"}},
+	"a block is final at once":              {{"internal/check/observe.go", "depth == lifecycle.Final", "depth >= lifecycle.Canonical"}},
+	"only the latest attempt is watched":    {{rules + "next.go", "return i >= 0", "return i == len(attempts)-1"}, {rules + "next.go", "if i >= 0 {", "if i == len(attempts)-1 {"}},
+	"a signed request is canceled at once":  {{rules + "request.go", "if !tx.Signed() {", "if true {"}},
+	"a record's write is unconditional":     {{"internal/store/write.go", "broker.Expect(msg, c.From.Revision)", "msg"}},
+	"a gap is never filled":                 {{plans + "gaps.go", "return s.fill(g.toFill)", "return nil"}},
+	"a turn does not count what it spends":  {{plans + "sign.go", "funds.After(cost)", "*funds"}},
+	"a child does not wait":                 {{plans + "park.go", "lifecycle.ForParent(entry.Record),", ""}},
+	"a price is superseded too late":        {{"services/submitter/internal/worker/act.go", "err = s.writeFirst(ctx, plan.First)", "_ = s.writeFirst(ctx, plan.First[:1])"}},
+	"a pool is not read after a restart":    {{audits + "audit.go", "restarted: !key.Checked.Load() || of.Audit.UncheckedAt != nil", "restarted: false"}},
+	"a lagging node clears a restored key":  {{audits + "audit.go", "if !k.rolledBack || key.Checked.Load() {", "if true {"}},
+	"a repeat does not wait for the search": {{rules + "lookalike.go", "&& !tooEarly || mayRepeat {", "&& !tooEarly || mayRepeat && false {"}},
 }
 
 // TestMutations builds the simulation over each fault in turn, and names the first seed that finds it.

@@ -32,10 +32,14 @@ type endpoints struct {
 	// standby adds a second endpoint. It shares the outages, but tells none of the lies below.
 	standby bool
 	down    bool
+	// standbyDown leaves only the first.
+	standbyDown bool
 	// lag is how many blocks behind every read is.
 	lag uint64
 	// stuckNonce, if set, is the answer to every nonce read.
 	stuckNonce *uint64
+	// hiddenBlocks fails every search for a nonce's transaction, and hiddenPool leaves only the counts to show the pool.
+	hiddenBlocks, hiddenPool bool
 	// indexing makes every receipt null.
 	indexing bool
 	// falseRefusal, if set, is the answer to every send.
@@ -78,24 +82,29 @@ func (c *network) statedNonce(f fork) uint64 { return *cmp.Or(c.stuckNonce, new(
 
 func (n *node) Counts(context.Context, common.Address) (lifecycle.Counts, error) {
 	return read(n, "read counts", "", func(f fork) (counts lifecycle.Counts) {
-		for i, mined := range []uint64{n.c.statedNonce(f), n.c.nonce()} {
-			count := lifecycle.Count{Mined: mined, Pooled: mined}
-			for n.c.pool[count.Pooled] != nil {
-				count.Pooled++
-			}
-			if i == 0 || n.c.standby {
-				counts = append(counts, count)
-			}
+		counts = append(counts, n.c.count(f, n.c.statedNonce(f)))
+		if n.c.standby && !n.c.standbyDown {
+			counts = append(counts, n.c.count(n.c.fork, n.c.nonce()))
 		}
 		return counts
 	})
+}
+
+func (c *network) count(f fork, mined uint64) lifecycle.Count {
+	count := lifecycle.Count{Mined: mined, Pooled: mined, At: c.made[f.blocks[f.head()]]}
+	for c.pool[count.Pooled] != nil {
+		count.Pooled++
+	}
+	return count
 }
 
 func (n *node) Pooled(context.Context, common.Address) (map[uint64][]lifecycle.Spender, error) {
 	return read(n, "read pool", "", func(fork) map[uint64][]lifecycle.Spender {
 		pool := map[uint64][]lifecycle.Spender{}
 		for nonce, tx := range n.c.pool {
-			pool[nonce] = []lifecycle.Spender{*tx.spender()}
+			if !n.c.hiddenPool {
+				pool[nonce] = []lifecycle.Spender{*tx.spender()}
+			}
 		}
 		return pool
 	})
@@ -214,13 +223,19 @@ func (n *node) View(_ context.Context, age chain.Age) (chain.View, error) {
 
 func (n *node) HasStandby() bool { return n.c.standby }
 
+func (n *node) Endpoints() []*batonv1.Endpoint {
+	if n.c.standby {
+		return []*batonv1.Endpoint{{}, {}}
+	}
+	return []*batonv1.Endpoint{{}}
+}
+
 // These play no part here.
 
 func (*node) Head(context.Context) (uint64, error) { return 0, errors.ErrUnsupported }
 func (*node) Read(context.Context, string, []any) (json.RawMessage, error) {
 	return nil, errors.ErrUnsupported
 }
-func (*node) Endpoints() []*batonv1.Endpoint                                      { return nil }
 func (*node) Throttled(error) bool                                                { return false }
 func (*node) HasCode(context.Context, common.Address) (bool, error)               { return true, nil }
 func (*node) FollowHeads(context.Context, []string, func() bool, chan<- struct{}) {}
@@ -303,6 +318,9 @@ func (v view) Depth(_ context.Context, number uint64, hash common.Hash) (lifecyc
 }
 
 func (v view) Trace(_ context.Context, _ common.Address, nonce uint64) (lifecycle.Trace, error) {
+	if v.n.c.hiddenBlocks {
+		return io(v.n.p, "read spender", "", func() (lifecycle.Trace, error) { return lifecycle.Trace{}, errNodeDown })
+	}
 	return read(v.n, "read spender", nonce, func(f fork) lifecycle.Trace {
 		switch {
 		case nonce < f.nonce():

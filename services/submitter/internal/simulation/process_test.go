@@ -11,12 +11,15 @@ import (
 	"time"
 
 	"github.com/ethereum/go-ethereum/common"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/batonrelay/baton/internal/broker"
+	"github.com/batonrelay/baton/internal/broker/wire"
 	"github.com/batonrelay/baton/internal/chain"
 	"github.com/batonrelay/baton/internal/check"
 	"github.com/batonrelay/baton/internal/config"
 	"github.com/batonrelay/baton/internal/queue"
+	"github.com/batonrelay/baton/internal/record"
 	"github.com/batonrelay/baton/internal/signer"
 	"github.com/batonrelay/baton/internal/store"
 	"github.com/batonrelay/baton/pkg/batonv1"
@@ -214,4 +217,13 @@ func (w *world) restore(backup []*broker.Message) {
 	for _, name := range slices.Sorted(maps.Keys(w.running)) {
 		w.running[name].restart(w.upTo(10 * time.Second))
 	}
+}
+
+// restoreByCommand also notes the restore in the store, as baton restore does.
+func (w *world) restoreByCommand(backup []*broker.Message) {
+	note, err := wire.Encode("baton.record.horizon", &record.Horizon{RestoredAt: timestamppb.Now()})
+	if err != nil {
+		panic(err)
+	}
+	w.restore(append(slices.Clone(backup), &broker.Message{Subject: note.Subject, Sequence: uint64(len(backup) + 1), Data: note.Data, Time: time.Now()}))
 }

@@ -45,7 +45,7 @@ func simulate(w *world) {
 	for range 30 {
 		w.after(2*time.Second+w.upTo(trouble), "incident", cause)
 	}
-	if disaster := oneOf(w, nil, nil, rollBack, reorganizeDeeply); disaster != nil {
+	if disaster := oneOf(w, nil, nil, rollBack, restoreInTrouble, reorganizeDeeply); disaster != nil {
 		w.after(w.upTo(trouble), "disaster", func() { disaster(w) })
 	}
 	w.pass(trouble + longestSpell)

@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"fmt"
-	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -148,8 +147,7 @@ func restoredInPrivate(t *testing.T) (s story, a, b *signed) {
 	s.rules.DropAfter = dropAfter
 	s.stopWorkers(true)
 	s.sendWith("a", call("a"), time.Minute)
-	require.NoError(t, s.ask(func(api *process) error { return api.store.MarkRestored(api.ctx) }))
-	s.restore(slices.Clone(s.store.log))
+	s.restoreByCommand(s.store.log)
 	return s, sign(0, "a", 21*gwei, gwei), sign(1, "b", 21*gwei, gwei)
 }
 
