@@ -43,7 +43,7 @@ func HoldOf(reason batonv1.Reason) Hold {
 var holds = map[batonv1.Reason]Hold{
 	batonv1.Reason_REASON_INSUFFICIENT_FUNDS: {true, "that it cannot pay for", "Send coins to the key, or cancel the request that costs too much."},
 	batonv1.Reason_REASON_SIGNER_UNAVAILABLE: {true, "waiting for the signer", "Bring the signer back. Signing then resumes by itself."},
-	batonv1.Reason_REASON_POSSIBLE_DUPLICATE: {true, "that may have been paid already", "Compare each with your books, and resolve it. Nothing else ends the wait."},
+	batonv1.Reason_REASON_POSSIBLE_DUPLICATE: {true, "that may have been paid already", "Compare each with your books, and resolve it. Only one whose transaction is not found yet may go on by itself."},
 	batonv1.Reason_REASON_GAS_PRICE_CAP:      {true, "held by the price cap", "If the price is real, raise gas_price_cap or wait. If it is not, replace the endpoint."},
 	batonv1.Reason_REASON_NONCE_TOO_FAR:      {true, "beyond a wide nonce gap", "Replace the endpoint that gave too high a nonce. Then run baton relayer repair."},
 	batonv1.Reason_REASON_SPEND_LIMIT:        {false, "held by the spend limit", "Wait, or raise spend_limit. If you did not expect this, pause the relayer and read what it sent."},
