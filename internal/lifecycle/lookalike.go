@@ -33,6 +33,8 @@ type Evidence struct {
 	Audit *record.Audit
 	// Unexplained holds the transactions found so far, by their Call.
 	Unexplained map[string][]*record.Unexplained
+	// Nonces holds theirs.
+	Nonces map[uint64]bool
 	// Restored is true if the store has lately been restored from a backup.
 	Restored bool
 }

@@ -24,6 +24,8 @@ const (
 	learnInterval = time.Minute
 )
 
+const passing Auditing = "passing the nonces of transactions in the mempool that no record explains"
+
 // findNonce sets the turn's first nonce, or plans a repair. It returns the counter that it went by.
 func (t *turn) findNonce(counter *record.NonceCounter) (_ *record.NonceCounter, err error) {
 	t.mined, _ = ask(t.step, AskNonce{Key: t.Key}) // funds has read it
@@ -52,8 +54,26 @@ func (t *turn) findNonce(counter *record.NonceCounter) (_ *record.NonceCounter, 
 		}
 	}
 	// This is read after the counter. If that has moved in between, the commit fails.
-	t.evidence, err = ask(t.step, AskScreening{})
-	return counter, err
+	if t.evidence, err = ask(t.step, AskScreening{}); err != nil || !t.atUnexplained() {
+		return counter, err
+	}
+	return counter, t.passUnexplained(counter)
+}
+
+// atUnexplained reports whether the next nonce is that of a transaction which was seen in a pool, behind a gap.
+// A request that competed with it could fail as NONCE_TAKEN.
+func (t *turn) atUnexplained() bool { return t.evidence[0].Nonces[t.nonce] }
+
+// passUnexplained has an audit move the counter past that transaction. It returns nil if the pool has dropped it.
+func (t *turn) passUnexplained(before *record.NonceCounter) error {
+	if _, err := ask(t.step, AskAudit{}); err != nil {
+		return err
+	}
+	after, err := ask(t.step, AskCounter{Fresh: true})
+	if err == nil && after.Next != before.Next {
+		return passing
+	}
+	return err
 }
 
 // room is how many more nonces max_in_flight allows.

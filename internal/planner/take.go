@@ -45,7 +45,7 @@ func (t *turn) takeFirst() error {
 	}
 
 	for _, entry := range queued {
-		if err := t.take(entry); err != nil {
+		if err := t.take(entry); err != nil || len(t.plan.Sign) > 0 && t.atUnexplained() {
 			return err
 		}
 	}

@@ -86,6 +86,7 @@ func (s *Store) editAudit(ctx context.Context, key record.Key, edit func(*AuditE
 type unexplainedIndex struct {
 	version uint64
 	byCall  map[string][]*record.Unexplained
+	nonces  map[uint64]bool
 }
 
 // Evidence reads what is known of a key's nonces that no record explains. It must not be changed.
@@ -101,17 +102,18 @@ func (s *Store) Evidence(ctx context.Context, key record.Key) (lifecycle.Evidenc
 		return evidence, err
 	}
 	if known, ok := s.unexplained.Load(key); ok && known.(*unexplainedIndex).version == audit.Version {
-		evidence.Unexplained = known.(*unexplainedIndex).byCall
+		evidence.Unexplained, evidence.Nonces = known.(*unexplainedIndex).byCall, known.(*unexplainedIndex).nonces
 		return evidence, nil
 	}
 
-	byCall := make(map[string][]*record.Unexplained)
+	byCall, nonces := make(map[string][]*record.Unexplained), make(map[uint64]bool)
 	err = s.stream.Scan(ctx, broker.Span{Filter: unexplainedFilter(key), UpTo: revision}, func(msg *broker.Message) error {
 		found := new(record.Unexplained)
 		if err := wire.Decode(msg.Data, found); err != nil {
 			return err
 		}
 		byCall[string(found.Call)] = append(byCall[string(found.Call)], found)
+		nonces[found.Nonce] = true
 		return nil
 	})
 	if err != nil {
@@ -121,8 +123,8 @@ func (s *Store) Evidence(ctx context.Context, key record.Key) (lifecycle.Evidenc
 		slices.SortFunc(found, func(a, b *record.Unexplained) int { return cmp.Compare(a.Nonce, b.Nonce) })
 		byCall[call] = slices.CompactFunc(found, func(a, b *record.Unexplained) bool { return bytes.Equal(a.Hash, b.Hash) })
 	}
-	s.unexplained.Store(key, &unexplainedIndex{audit.Version, byCall})
-	evidence.Unexplained = byCall
+	s.unexplained.Store(key, &unexplainedIndex{audit.Version, byCall, nonces})
+	evidence.Unexplained, evidence.Nonces = byCall, nonces
 	return evidence, nil
 }
 

@@ -126,10 +126,11 @@ func (a *Auditor) Check(ctx context.Context, key *relayer.Key) (lifecycle.Counts
 
 // reading is what one Check has read of a key.
 type reading struct {
-	// restarted is true if the store may just have been restored. Only then is the pool read.
+	// restarted is true if the store may just have been restored.
 	restarted bool
-	pool      map[uint64][]lifecycle.Spender
-	counts    lifecycle.Counts
+	// pool is read only then, or if it is known to have held the key's next nonce.
+	pool   map[uint64][]lifecycle.Spender
+	counts lifecycle.Counts
 	// silent is true if an endpoint gave no count.
 	silent bool
 }
@@ -139,10 +140,14 @@ func (a *Auditor) read(ctx context.Context, key *relayer.Key) (*reading, error) 
 	if err != nil {
 		return nil, err
 	}
+	counter, err := a.store.Counter(ctx, key.Key)
+	if err != nil {
+		return nil, err
+	}
 	k, began := a.keys[key.Key], time.Now()
 	seen := &reading{restarted: !key.Checked.Load() || of.Audit.UncheckedAt != nil}
 	var errPool error
-	if seen.restarted { // first, or what is mined between the two reads is in neither
+	if seen.restarted || of.Nonces[key.Line().Free(counter.Next)] { // first, or what is mined between the two reads is in neither
 		seen.pool, errPool = a.relayer.Chain.Pooled(ctx, key.Address)
 	}
 	if seen.counts, err = a.relayer.Chain.Counts(ctx, key.Address); err != nil {

@@ -151,6 +151,30 @@ func TestANewRequestDoesNotWaitForPaymentsThatTheMempoolShows(t *testing.T) {
 	})
 }
 
+func TestNewRequestsUseTheGapsBetweenForgottenPayments(t *testing.T) {
+	for name, evicted := range map[string]bool{"that stay in the mempool": false, "that it drops": true} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := rolledBack(t, pooled)
+				delete(s.chain.pool, 1)
+				s.chain.pool[4] = sign(4, "d", 21*gwei, gwei)
+				s.chain.crowded, s.chain.funds = false, 0
+				s.stopWorkers(false)
+				for _, id := range []string{"x", "y", "z"} {
+					s.send(id)
+				}
+				s.until(func() bool { return s.tx("x").Reason == batonv1.Reason_REASON_INSUFFICIENT_FUNDS })
+				want := []uint64{1, 3, 5}
+				if s.chain.funds = plenty; evicted {
+					clear(s.chain.pool)
+					want = []uint64{1, 2, 3}
+				}
+				require.Equal(t, want, []uint64{s.confirms("x").Nonce(), s.confirms("y").Nonce(), s.confirms("z").Nonce()})
+			})
+		})
+	}
+}
+
 func TestTheWaitForTheEndpointsToCatchUpEnds(t *testing.T) {
 	for name, tc := range map[string]struct {
 		fault       func(*network)
