@@ -2,11 +2,13 @@ package e2e
 
 import (
 	"math"
+	"math/big"
 	"net/http"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/ethereum/go-ethereum/common"
 	"github.com/stretchr/testify/assert"
 
 	"github.com/batonrelay/baton/e2e/proxy"
@@ -64,23 +66,25 @@ func TestAPoolThatCanNeverBeReadHoldsSigningOnlyForATime(t *testing.T) {
 	assert.Contains(t, s.Submitters[0].Log(), "going on without the mempool")
 }
 
-func TestARollbackWaitsForAnEndpointThatLags(t *testing.T) {
+func TestARollbackThatOneKeyShowsHasEveryKeyWaitForAnEndpointThatLags(t *testing.T) {
 	s := start(t, rig.Options{Period: time.Second, Signers: 2})
-	for _, tx := range s.Pay(2) {
-		s.Await(tx, confirmed)
+	requests := payments(2)
+	for _, request := range requests {
+		request.OrderingKey = "all on one key"
 	}
-	rollBack, requests := copyDisk(s), payments(4)
-	for _, request := range requests[:2] {
-		s.Await(s.Submit(request), confirmed)
+	shown, hidden := s.Keys[0], s.Keys[1]
+	if s.Await(s.Submit(requests[0]), confirmed).GetEvm().From != shown.Address.Hex() {
+		shown, hidden = hidden, shown
 	}
+	rollBack := copyDisk(s)
+	s.Chain.Transfer(shown.PrivateKey, 1, s.Stranger.Address, big.NewInt(1))
 	visible := s.Chain.Head()
 	rig.Until(t, "ten blocks", func() bool { return s.Chain.Head() >= visible+10 })
-	for _, request := range requests[2:] {
-		s.Await(s.Submit(request), confirmed)
-	}
+	s.Chain.Transfer(hidden.PrivateKey, 0, common.HexToAddress(requests[1].GetEvm().To), big.NewInt(1))
+	rig.Until(t, "the payment", func() bool { return s.Chain.Nonce(hidden.Address) == 1 })
 	s.Proxy.Inject(proxy.Lag(8))
 	rollBack()
-	assert.Equal(t, duplicate, heldOrSigned(s, requests[3]).Reason)
+	assert.Equal(t, duplicate, heldOrSigned(s, requests[1]).Reason)
 	paidOnceAtFirstAttempt(s, s.Submit(rig.Request("new", rig.Payment())))
 }
 

@@ -140,7 +140,7 @@ func NoteUnexplained(audit *record.Audit, span *record.NonceSpan) {
 // every nonce at or above to is accounted for, and the rest were used before a time.
 func Searched(audit *record.Audit, searched *record.NonceSpan, to uint64, usedBefore time.Time) {
 	for _, span := range audit.Unsearched {
-		if span.From != searched.From || span.To > searched.To || span.Missing { // a longer one may start at the same nonce
+		if !restOf(span, searched) {
 			continue
 		}
 		span.To = min(span.To, to)
@@ -151,11 +151,16 @@ func Searched(audit *record.Audit, searched *record.NonceSpan, to uint64, usedBe
 	dropFinished(audit)
 }
 
+// restOf reports whether a span is what is left of one that was read earlier. A longer one may start at the same nonce.
+func restOf(span, earlier *record.NonceSpan) bool {
+	return span.From == earlier.From && span.To <= earlier.To && !span.Missing
+}
+
 // SetAside ends the search for the top of a span, whose transactions are in no block.
 // Requests that may be among them go on waiting for an operator.
-func SetAside(audit *record.Audit, from uint64, trace Trace) {
+func SetAside(audit *record.Audit, searched *record.NonceSpan, trace Trace) {
 	for _, span := range slices.Clone(audit.Unsearched) {
-		if span.From != from || span.Missing {
+		if !restOf(span, searched) {
 			continue
 		}
 		missing := &record.NonceSpan{

@@ -7,9 +7,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -42,11 +42,15 @@ type Auditor struct {
 	// started is when this process began. A restored request is older.
 	started time.Time
 	keys    map[record.Key]*keyState
+	// rolledBack is true once any key has shown, at its first Check, that the store is older than the chain.
+	rolledBack atomic.Bool
 }
 
 type keyState struct {
 	evidence cache.Value[lifecycle.Evidence]
 	search   search
+	// caughtUp is true once the key has waited for the endpoints, after a rollback.
+	caughtUp atomic.Bool
 
 	// checking is held throughout a Check, and guards the rest.
 	checking *semaphore.Weighted
@@ -57,9 +61,7 @@ type keyState struct {
 	refutedAt   time.Time
 	// Every read of the pool has failed from poolFailingSince to poolFailedAt, while the nonce could be read.
 	poolFailingSince, poolFailedAt time.Time
-	// rolledBack is true once something has shown, after a restart, that the store is older than the chain.
-	rolledBack bool
-	catchUp    lifecycle.CatchUp
+	catchUp                        lifecycle.CatchUp
 }
 
 // New returns the auditor of a relayer whose keys are open.
@@ -79,19 +81,29 @@ func (a *Auditor) Screening(ctx context.Context, own *relayer.Key) ([]lifecycle.
 	all := []lifecycle.Evidence{first}
 	for _, key := range a.relayer.Keys {
 		if key != own && (err == nil || errors.Is(err, catchingUp)) { // so that they all wait for the same block
-			of, failure := a.keys[key.Key].evidence.Get(ctx, siblingAge, func(ctx context.Context) (lifecycle.Evidence, error) { return a.checkedEvidence(ctx, key) })
+			of, failure := a.siblingEvidence(ctx, key)
 			all, err = append(all, of), cmp.Or(failure, err)
 		}
 	}
-	if err == nil && a.startSearches(all) {
-		err = searching
+	switch {
+	case err != nil:
+		return all, err
+	case slices.ContainsFunc(a.relayer.Keys, a.unchecked): // a later key has shown a rollback, or the evidence is from before one did
+		return all, catchingUp
+	case a.startSearches(all):
+		return all, searching
+	default:
+		return all, nil
 	}
-	return all, err
+}
+
+func (a *Auditor) siblingEvidence(ctx context.Context, key *relayer.Key) (lifecycle.Evidence, error) {
+	return a.keys[key.Key].evidence.Get(ctx, siblingAge, func(ctx context.Context) (lifecycle.Evidence, error) { return a.checkedEvidence(ctx, key) })
 }
 
 func (a *Auditor) checkedEvidence(ctx context.Context, key *relayer.Key) (lifecycle.Evidence, error) {
 	of, err := a.store.Evidence(ctx, key.Key)
-	if err != nil || of.Audit.UncheckedAt == nil && key.Checked.Load() {
+	if err != nil || of.Audit.UncheckedAt == nil && !a.unchecked(key) {
 		return of, err
 	}
 	if _, err := a.Check(ctx, key); err != nil {
@@ -145,13 +157,13 @@ func (a *Auditor) read(ctx context.Context, key *relayer.Key) (*reading, error) 
 		return nil, err
 	}
 	k, began := a.keys[key.Key], time.Now()
-	seen := &reading{restarted: !key.Checked.Load() || of.Audit.UncheckedAt != nil}
+	seen := &reading{restarted: a.unchecked(key) || of.Audit.UncheckedAt != nil}
 	var errPool error
 	if seen.restarted || of.Nonces[key.Line().Free(counter.Next)] { // first, or what is mined between the two reads is in neither
 		seen.pool, errPool = a.relayer.Chain.Pooled(ctx, key.Address)
 	}
 	if seen.counts, err = a.relayer.Chain.Counts(ctx, key.Address); err != nil {
-		k.excessSince, k.poolFailingSince, k.catchUp = time.Time{}, time.Time{}, lifecycle.CatchUp{}
+		k.excessSince, k.poolFailingSince = time.Time{}, time.Time{}
 		return nil, planner.Unreachable(err)
 	}
 	seen.silent = len(seen.counts) < len(slices.DeleteFunc(a.relayer.Chain.Endpoints(), onWrongChain))
@@ -161,31 +173,10 @@ func (a *Auditor) read(ctx context.Context, key *relayer.Key) (*reading, error) 
 	if err := a.awaitPool(ctx, key, began, errPool); err != nil {
 		return nil, err
 	}
-	k.rolledBack = k.rolledBack || of.Restored || of.Searching()
+	a.noteRollback(key, of.Restored || of.Searching())
 	return seen, cmp.Or(a.notePooled(ctx, key, of, seen.pool), a.reopen(ctx, key, of.Audit))
 }
 
 func onWrongChain(e *batonv1.Endpoint) bool {
 	return e.Health == batonv1.EndpointHealth_ENDPOINT_HEALTH_WRONG_CHAIN
-}
-
-// awaitCatchUp fails while an endpoint that lags could hide what a rolled-back store has forgotten.
-func (a *Auditor) awaitCatchUp(key *relayer.Key, seen *reading) error {
-	k := a.keys[key.Key]
-	if !k.rolledBack || key.Checked.Load() {
-		return nil
-	}
-	if what := k.catchUp.Waits(seen.counts, seen.silent, a.relayer.Rules, time.Now()); what != "" {
-		return fmt.Errorf("%w: waiting for %s", catchingUp, what)
-	}
-	return nil
-}
-
-// awaitHiddenSends fails until the private endpoints have mined or dropped what they held at a restore.
-func (a *Auditor) awaitHiddenSends(ctx context.Context) error {
-	why, err := a.store.HiddenSends(ctx, a.relayer.Rules)
-	if why != "" {
-		return planner.Auditing(why)
-	}
-	return err
 }

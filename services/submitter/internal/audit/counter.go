@@ -40,9 +40,9 @@ func (a *Auditor) moveCounter(ctx context.Context, key *relayer.Key, seen *readi
 			return err
 		}
 		next := key.Line().Free(counter.Next)
-		k.rolledBack = k.rolledBack || next > 0 && seen.poolsBeyond(next)
+		a.noteRollback(key, next > 0 && seen.poolsBeyond(next))
 		excess, beyond := seen.counts.Beyond(next, seen.restarted)
-		switch excess.RolledBack = k.rolledBack; {
+		switch excess.RolledBack = a.rolledBack.Load(); {
 		case beyond:
 			err = a.judge(ctx, key, excess, seen)
 		case len(seen.pool[next]) > 0: // behind a gap, where no count shows them
@@ -106,8 +106,7 @@ func (a *Auditor) advance(ctx context.Context, key *relayer.Key, excess lifecycl
 	if err != nil {
 		return err
 	}
-	k := a.keys[key.Key]
-	k.rolledBack = k.rolledBack || excess.Restarted && excess.From > 0
+	a.noteRollback(key, excess.From > 0)
 	a.log.Warn("the key has used nonces that no record explains; looking for their transactions",
 		"address", key.Address.Hex(), "from", excess.From, "to", excess.To-1)
 	return a.store.EditAudit(ctx, key.Key, func(edit *store.AuditEdit) {

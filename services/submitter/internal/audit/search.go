@@ -185,7 +185,7 @@ func (s *searcher) round(ctx context.Context, span *record.NonceSpan) (progress 
 		edit.Found = found
 		lifecycle.Searched(edit.Audit, span, to, usedBefore)
 		if lost {
-			lifecycle.SetAside(edit.Audit, span.From, last)
+			lifecycle.SetAside(edit.Audit, span, last)
 		}
 	})
 	if len(found) > 0 && failure == nil {
@@ -203,10 +203,10 @@ func (s *searcher) round(ctx context.Context, span *record.NonceSpan) (progress 
 func (s *searcher) examine(ctx context.Context, nonce uint64) (explained bool, _ lifecycle.Trace, _ error) {
 	owner, err := s.store.Owner(ctx, s.key.Key, nonce)
 	switch in := owner.GetEvm().GetInclusion(); {
+	case err == nil && !owner.Final() && (in == nil || !in.Foreign()):
+		return false, lifecycle.Trace{}, nil // until it is final, a forgotten transaction can take its place
 	case err == nil && in != nil && !in.Foreign():
 		return true, lifecycle.Trace{}, nil
-	case err == nil && in == nil && !owner.Final():
-		return false, lifecycle.Trace{}, nil // its check will tell
 	case err != nil && !errors.Is(err, store.ErrNotFound) && !store.Unreadable(err):
 		return false, lifecycle.Trace{}, err
 	}

@@ -48,8 +48,8 @@ var mutations = map[string][]edit{
 	"a turn does not count what it spends":  {{plans + "sign.go", "funds.After(cost)", "*funds"}},
 	"a child does not wait":                 {{plans + "park.go", "lifecycle.ForParent(entry.Record),", ""}},
 	"a price is superseded too late":        {{"services/submitter/internal/worker/act.go", "err = s.writeFirst(ctx, plan.First)", "_ = s.writeFirst(ctx, plan.First[:1])"}},
-	"a pool is not read after a restart":    {{audits + "audit.go", "restarted: !key.Checked.Load() || of.Audit.UncheckedAt != nil", "restarted: false"}},
-	"a lagging node clears a restored key":  {{audits + "audit.go", "if !k.rolledBack || key.Checked.Load() {", "if true {"}},
+	"a pool is not read after a restart":    {{audits + "audit.go", "restarted: a.unchecked(key) || of.Audit.UncheckedAt != nil", "restarted: false"}},
+	"a lagging node clears a restored key":  {{audits + "rollback.go", "if !a.rolledBack.Load() || k.caughtUp.Load() {", "if true {"}},
 	"a repeat does not wait for the search": {{rules + "lookalike.go", "&& !tooEarly || mayRepeat {", "&& !tooEarly || mayRepeat && false {"}},
 }
 
