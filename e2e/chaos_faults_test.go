@@ -16,29 +16,44 @@ import (
 	"github.com/batonrelay/baton/e2e/rig"
 )
 
-// providerFaults are the ways in which chaos has an endpoint misbehave.
-var providerFaults = []struct {
+type providerFault struct {
 	name  string
 	fault proxy.Fault
 	gate  proxy.Gate
-}{
+}
+
+func (f providerFault) afflict(p *proxy.Proxy) {
+	if p.Guard(f.gate); f.fault != nil {
+		p.Inject(f.fault)
+	}
+}
+
+var lagging = providerFault{name: "lag", fault: proxy.Lag(4)}
+
+// hidingFaults keep from Baton what its keys have sent.
+var hidingFaults = []providerFault{
+	lagging,
 	{name: "down", gate: proxy.Down},
 	{name: "hung", gate: proxy.Hang},
 	{name: "rate limited", gate: proxy.Status(http.StatusTooManyRequests, "Retry-After", "1")},
+	{name: "false nonce", fault: lyingCount},
+	{name: "hidden blocks", fault: hideBlocks},
+}
+
+// providerFaults are all the ways in which chaos has an endpoint misbehave.
+var providerFaults = slices.Concat(hidingFaults, []providerFault{
 	{name: "lost replies", fault: proxy.On(proxy.Send, proxy.LoseReply)},
 	{name: "swallowed sends", fault: proxy.On(proxy.Send, proxy.Every(10, proxy.Swallow))},
 	{name: "false nonce too low", fault: proxy.On(proxy.Send, proxy.Every(10, proxy.Answer(proxy.Refusal("nonce too low"))))},
-	{name: "lag", fault: proxy.Lag(4)},
 	{name: "null receipts", fault: proxy.On("eth_getTransactionReceipt eth_getBlockReceipts", proxy.Answer(proxy.Result(nil)))},
 	{name: "stale receipts", fault: proxy.On("eth_getTransactionReceipt", proxy.Edit(func(r map[string]any) {
 		r["blockHash"], r["status"] = common.Hash{1}, "0x0"
 	}))},
-	{name: "false nonce", fault: lyingCount},
 	{name: "wild minimum", fault: proxy.On(proxy.Send, proxy.Answer(proxy.Refusal(wildMinimum)))},
 	{name: "wild quotes", fault: proxy.On("eth_gasPrice eth_maxPriorityFeePerGas", proxy.Answer(proxy.Result("0x38d7ea4c68000")))},
 	{name: "false rejection", fault: proxy.On(proxy.Send, proxy.Answer(proxy.Refusal("transaction type not supported")))},
 	{name: "unknown refusal", fault: proxy.On(proxy.Send, proxy.Answer(proxy.Refusal("computer says no")))},
-}
+})
 
 // wreak injects faults for a time, heals everything, and counts what it did.
 // Each kind of victim has its own schedule, so their faults overlap; of NATS's
@@ -77,9 +92,7 @@ func wreak(s *rig.Stack, random *rand.Rand, duration time.Duration, counts map[s
 	for _, p := range s.Proxies {
 		schedule(3*time.Second, func(random *rand.Rand) (string, func()) {
 			chosen := providerFaults[random.IntN(len(providerFaults))]
-			if p.Guard(chosen.gate); chosen.fault != nil {
-				p.Inject(chosen.fault)
-			}
+			chosen.afflict(p)
 			return "endpoint " + chosen.name, p.Heal
 		})
 	}
@@ -128,6 +141,20 @@ func rollBack(t *testing.T, s *rig.Stack, folder string) {
 	}
 	for _, service := range services {
 		service.AwaitReady()
+	}
+}
+
+// mislead has one endpoint lag and the other hide the chain too, until they are healed.
+func mislead(s *rig.Stack, random *rand.Rand) (heal func()) {
+	other := hidingFaults[random.IntN(len(hidingFaults))]
+	lagging.afflict(s.Proxies[0])
+	other.afflict(s.Proxies[1])
+	began := time.Now()
+	return func() {
+		for _, p := range s.Proxies {
+			p.Heal()
+		}
+		s.T.Logf("%s to %s: endpoints %s and %s", began.Format(time.StampMilli), time.Now().Format(time.StampMilli), lagging.name, other.name)
 	}
 }
 

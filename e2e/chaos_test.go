@@ -53,7 +53,7 @@ func chaos(t *testing.T, checkQueue func(testing.TB) *rig.Broker) {
 		Policies: rig.Keys{"gas_price_cap": chaosCap, "noop_price_cap": chaosNoopCap},
 	}
 	if *fullChaos {
-		transfers, duration, options.Node = 5000, 3*time.Minute, rig.Geth
+		transfers, duration, options.Node = 5000, 3*time.Minute, rig.GethWithoutLocals
 	}
 	s := start(t, options)
 	t.Logf("seed %d", *chaosSeed)
@@ -89,8 +89,11 @@ func chaos(t *testing.T, checkQueue func(testing.TB) *rig.Broker) {
 	c := &chaosClient{t: t, s: s, request: rig.Request("surely forgotten", rig.Payment())}
 	c.send(ctx)
 	rig.Until(t, "a payment that the backup lacks", func() bool { return s.Paid(c.tx) == 1 })
+	heal := mislead(s, harm)
 	rollBack(t, s, backup)
 	close(rolledBack)
+	time.Sleep(3 * time.Second) // while the keys are first compared with the chain
+	heal()
 	wreak(s, harm, duration/2, faults)
 	sending.Wait()
 	following.Wait()

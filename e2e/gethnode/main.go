@@ -23,6 +23,8 @@ const (
 	poolSlots = 200_000
 )
 
+var noLocals = flag.Bool("txpool.nolocals", ethconfig.Defaults.TxPool.NoLocals, "never add an evicted transaction to the pool again")
+
 func main() {
 	options := devchain.Options{Tune: tune, Controls: true}
 	flag.StringVar(&options.Addr, "addr", "127.0.0.1:8545", "where to serve JSON-RPC, on loopback")
@@ -53,7 +55,7 @@ func tune(s *ethconfig.Config) {
 	s.TrieCleanCache, s.TrieDirtyCache, s.SnapshotCache = stock.TrieCleanCache, stock.TrieDirtyCache, stock.SnapshotCache
 	s.Genesis.GasLimit, s.Miner.GasCeil = blockGas, blockGas
 
-	s.TxPool.NoLocals = stock.TxPool.NoLocals
+	s.TxPool.NoLocals = *noLocals
 	s.TxPool.AccountSlots, s.TxPool.GlobalSlots = poolSlots, poolSlots
 	s.TxPool.AccountQueue, s.TxPool.GlobalQueue = poolSlots, poolSlots
 }

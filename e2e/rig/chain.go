@@ -92,8 +92,18 @@ func Anvil(t testing.TB, period time.Duration, funded []common.Address) *Chain {
 
 // Geth is go-ethereum as a process of its own, with its gas and pool limits lifted.
 func Geth(t testing.TB, period time.Duration, funded []common.Address) *Chain {
+	return runGeth(t, period, funded)
+}
+
+// GethWithoutLocals never brings back a transaction that it has evicted. Geth does each
+// minute, and shows it nowhere until then, so a restored store cannot know of it.
+func GethWithoutLocals(t testing.TB, period time.Duration, funded []common.Address) *Chain {
+	return runGeth(t, period, funded, "-txpool.nolocals")
+}
+
+func runGeth(t testing.TB, period time.Duration, funded []common.Address, args ...string) *Chain {
 	addr := FreeAddr()
-	args := []string{"-addr", addr, "-period", period.String()}
+	args = append(args, "-addr", addr, "-period", period.String())
 	for _, address := range funded {
 		args = append(args, address.Hex())
 	}
