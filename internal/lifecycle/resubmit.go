@@ -215,6 +215,18 @@ func wantsNewAttempt(tx *record.Record, c Conditions, rules Rules, now time.Time
 	}
 }
 
+// ResendBehind is for a transaction behind one that the pool has dropped, whatever its place in line. The pool
+// has most likely dropped it too. It returns nil unless the same bytes are what Resubmit would send.
+func ResendBehind(tx *record.Record, c Conditions, rules Rules, now time.Time) *record.Record {
+	if unmined(tx) != nil || Urgent(tx) || withheld(tx) || rules.Private(tx, now) || Expire(tx, now) != nil {
+		return nil
+	}
+	if offer := tx.Offer(); offer.Answer != record.Answer_ANSWER_ACCEPTED || offer.Blobs > 0 || !windowPassed(tx, rules, now) || behindMarket(tx, c.Market, rules) {
+		return nil
+	}
+	return resend(tx.Clone())
+}
+
 // resend marks the offer as undelivered. Its broadcast then resets last_broadcast_at.
 func resend(tx *record.Record) *record.Record {
 	offer, evm := tx.Offer(), tx.GetEvm()

@@ -61,6 +61,8 @@ func (r Resubmit) next(s *step) Task {
 	if r.conditions == nil {
 		if r.conditions, err = s.conditions(entry); r.conditions == nil {
 			return s.end(err)
+		} else if r.conditions.Dropped {
+			s.then(s.Key, resendLine{from: entry.Nonce() + 1, conditions: *r.conditions})
 		}
 	}
 	if err = s.Last.Err; err == nil {

@@ -132,6 +132,22 @@ func TestAnEvictedTransactionIsSentAgainUnchanged(t *testing.T) {
 	})
 }
 
+func TestABacklogThatThePoolDropsIsSentAgainAtOnce(t *testing.T) {
+	atEachCadence(t, func(t *testing.T, c cadence) {
+		s := newStory(t, c)
+		for range 5 * lifecycle.Front {
+			s.stuck(s.newID("tx"))
+		}
+		clear(s.chain.pool)
+		s.chain.crowded = false
+		s.pass(window + c.longest + 2*s.chain.blockTime)
+		require.EqualValues(t, 5*lifecycle.Front, s.chain.nonce())
+		for _, id := range s.store.ids {
+			require.Len(t, s.attempts(id), 1)
+		}
+	})
+}
+
 func TestAPoolThatEvictsTwiceIsOfferedMore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newStory(t, everySecond)
