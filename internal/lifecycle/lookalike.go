@@ -143,7 +143,7 @@ func unsearched(tx *record.Record, of Evidence) string {
 	for _, span := range of.Audit.GetUnsearched() {
 		// It cannot have run before it was accepted.
 		tooEarly := span.UsedBefore != nil && span.UsedBefore.AsTime().Before(accepted.Add(-ClockMargin))
-		// A repeat can have, since the store has forgotten accepting it.
+		// But a repeat was first accepted at a time that the store has forgotten.
 		mayRepeat := tx.RequestId != "" && of.mayBeForgotten(span) && !span.Listed
 		if accepted.Before(span.NoticedAt.AsTime()) && !tooEarly || mayRepeat {
 			return fmt.Sprintf("%s has used nonces from %d that no record explains, and their transactions are not found yet", of.Key.Address, span.From)

@@ -167,14 +167,14 @@ func (a *Auditor) read(ctx context.Context, key *relayer.Key) (*reading, error) 
 		return nil, planner.Unreachable(err)
 	}
 	seen.silent = len(seen.counts) < len(slices.DeleteFunc(a.relayer.Chain.Endpoints(), onWrongChain))
-	if !seen.restarted {
-		return seen, nil
+	if err := a.notePooled(ctx, key, of, seen.pool); err != nil || !seen.restarted {
+		return seen, err
 	}
 	if err := a.awaitPool(ctx, key, began, errPool); err != nil {
 		return nil, err
 	}
 	a.noteRollback(key, of.Restored || of.Searching())
-	return seen, cmp.Or(a.notePooled(ctx, key, of, seen.pool), a.reopen(ctx, key, of.Audit))
+	return seen, a.reopen(ctx, key, of.Audit)
 }
 
 func onWrongChain(e *batonv1.Endpoint) bool {
