@@ -88,7 +88,10 @@ func chaos(t *testing.T, checkQueue func(testing.TB) *rig.Broker) {
 	wreak(s, harm, duration/6, faults)
 	c := &chaosClient{t: t, s: s, request: rig.Request("surely forgotten", rig.Payment())}
 	c.send(ctx)
-	rig.Until(t, "a payment that the backup lacks", func() bool { return s.Paid(c.tx) == 1 })
+	for s.Paid(c.tx) == 0 { // it is behind the whole backlog
+		require.NoError(t, ctx.Err(), "no payment that the backup lacks was made")
+		time.Sleep(100 * time.Millisecond)
+	}
 	heal := mislead(s, harm)
 	rollBack(t, s, backup)
 	close(rolledBack)

@@ -57,9 +57,11 @@ func Due(tx *record.Record, at Standing, rules Rules, now time.Time) bool {
 	if Urgent(tx) || Freed(tx, at, rules) {
 		return true
 	}
-	// An offer with no answer is already waiting to be broadcast.
-	waiting := tx.Undelivered() && tx.Offer().Answer == record.Answer_ANSWER_UNSPECIFIED
-	return !waiting && tx.Nonce()-at.Nonce < Front && windowPassed(tx, rules, now)
+	return !awaitsBroadcast(tx) && tx.Nonce()-at.Nonce < Front && windowPassed(tx, rules, now)
+}
+
+func awaitsBroadcast(tx *record.Record) bool {
+	return tx.Undelivered() && tx.Offer().Answer == record.Answer_ANSWER_UNSPECIFIED
 }
 
 func windowPassed(tx *record.Record, rules Rules, now time.Time) bool {
@@ -218,13 +220,14 @@ func wantsNewAttempt(tx *record.Record, c Conditions, rules Rules, now time.Time
 // ResendBehind is for a transaction behind one that the pool has dropped, whatever its place in line. The pool
 // has most likely dropped it too. It returns nil unless the same bytes are what Resubmit would send.
 func ResendBehind(tx *record.Record, c Conditions, rules Rules, now time.Time) *record.Record {
-	if unmined(tx) != nil || Urgent(tx) || withheld(tx) || rules.Private(tx, now) || Expire(tx, now) != nil {
+	switch {
+	case unmined(tx) != nil, Urgent(tx), Expire(tx, now) != nil, awaitsBroadcast(tx), !windowPassed(tx, rules, now):
 		return nil
-	}
-	if offer := tx.Offer(); offer.Answer != record.Answer_ANSWER_ACCEPTED || offer.Blobs > 0 || !windowPassed(tx, rules, now) || behindMarket(tx, c.Market, rules) {
+	case rules.Private(tx, now), tx.Offer().Blobs > 0, !withheld(tx) && wantsNewAttempt(tx, c, rules, now):
 		return nil
+	default:
+		return resend(tx.Clone())
 	}
-	return resend(tx.Clone())
 }
 
 // resend marks the offer as undelivered. Its broadcast then resets last_broadcast_at.

@@ -135,9 +135,13 @@ func TestAnEvictedTransactionIsSentAgainUnchanged(t *testing.T) {
 func TestABacklogThatThePoolDropsIsSentAgainAtOnce(t *testing.T) {
 	atEachCadence(t, func(t *testing.T, c cadence) {
 		s := newStory(t, c)
-		for range 5 * lifecycle.Front {
+		for i := range 5 * lifecycle.Front {
+			if s.chain.falseRefusal = nil; i%10 == 9 {
+				s.chain.falseRefusal = &nonceUsed
+			}
 			s.stuck(s.newID("tx"))
 		}
+		s.chain.falseRefusal = nil
 		clear(s.chain.pool)
 		s.chain.crowded = false
 		s.pass(window + c.longest + 2*s.chain.blockTime)
