@@ -37,7 +37,7 @@ var mutations = map[string][]edit{
 		{rules + "counter.go", "case found && !excess.Disputed:", "case true:"},
 		{plans + "gaps.go", "len(g.toFill) > maxGap && mode != Asked", "false"},
 		{plans + "gaps.go", "fillBurst    = 16", "fillBurst    = 5000"},
-		{rules + "lookalike.go", "|| mayRepeat {", "|| mayRepeat && false {"},
+		{rules + "lookalike.go", "|| mayRepeat {", "|| mayRepeat && of.Restored {"}, // or no request is signed beyond the gap
 	},
 	"one endpoint's refusal stands": {{rules + "broadcast.go", "reply := slices.MinFunc(replies,", "reply := slices.MinFunc(replies[:1],"}},
 
