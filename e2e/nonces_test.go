@@ -5,6 +5,7 @@ import (
 	"math/big"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -39,6 +40,7 @@ func leaveGap(s *rig.Stack) *transaction {
 	})
 	tx := s.Await(s.Send(rig.Payment()), submitted)
 	require.EqualValues(s.T, 2, tx.GetEvm().GetNonce())
+	time.Sleep(time.Second) // the turn that signed it ends with a repair, which must still see them
 	s.Chain.Evict()
 	return tx
 }
